@@ -20,6 +20,8 @@ def run() -> None:
                 sys.stderr.flush()
                 os._exit(exit_code)
 
+    # Else the HTTP library's allocator takes 8 MB of huge pages. putenv leaves os.environ, which commands get, alone.
+    os.putenv("MIMALLOC_ARENA_EAGER_COMMIT", "0")
     try:
         main()
     except SystemExit as ending:

@@ -13,7 +13,7 @@ import trustme
 
 from meles.core.events import TextDelta
 from meles.providers.client import RETRIES
-from meles.testing import Reply
+from meles.testing import Reply, call
 
 
 def relay(client, address, first=b""):
@@ -157,3 +157,30 @@ def test_a_broken_or_silent_server_is_retried(meles, listen, waits, sent):
 def test_a_malformed_url_is_a_clear_error(meles, waits, url):
     meles.env["ANTHROPIC_BASE_URL"] = url
     assert "No request can be sent" in meles.events()[-1].error and not waits
+
+
+@pytest.mark.parametrize("store", ["trusted", "other"])
+def test_plain_http_checks_the_certificate_of_a_proxy_behind_tls(meles, network, listen, store):
+    def serve(client):
+        with suppress(OSError):
+            network.serve_proxy(network.context.wrap_socket(client, server_side=True))
+
+    meles.env["ANTHROPIC_BASE_URL"] = "http://models.test"
+    meles.env["HTTP_PROXY"] = f"https://localhost:{listen(serve)[1]}"
+    meles.env["SSL_CERT_FILE"] = getattr(network, store)
+    done = meles.run("Hello.")
+    if store == "trusted":
+        assert done.stdout == "Hello.\n", done.stderr
+    else:
+        assert "certificate" in done.stderr and not network.proxied
+
+
+def test_https_with_no_certificates_on_the_machine_is_a_clear_error(meles, network):
+    meles.env |= {"ANTHROPIC_BASE_URL": f"https://localhost:{network.secure[1]}", "SSL_CERT_FILE": "/dev/null"}
+    done = meles.run()
+    assert done.returncode == 1 and "No CA certificates" in done.stderr and "SSL_CERT_FILE" in done.stderr
+
+
+def test_the_setting_for_the_http_library_does_not_reach_commands(meles):
+    meles.run(call("Bash", command="env | grep -c MIMALLOC"), flags=["--permission-mode", "yolo"])
+    assert meles.service.requests[-1].results[-1].startswith("0\n")

@@ -180,14 +180,15 @@ def test_bad_redirects(meles, site, to, expected):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
-def test_the_connection_goes_to_the_address_that_was_checked(meles, serve, monkeypatch):
+@pytest.mark.parametrize("addresses", [["127.0.0.2"], ["127.0.0.3", "127.0.0.2"], ["127.0.0.2", "127.0.0.3"]])
+def test_the_connection_goes_to_a_checked_address_that_answers(meles, serve, monkeypatch, addresses):
     async def resolve(host):
-        return ["127.0.0.2"]
+        return addresses
 
     usual = serve()
     checked = serve("127.0.0.2", usual.server_port)
     monkeypatch.setattr("meles.web.fetch.resolve", resolve)
-    monkeypatch.setattr("meles.web.fetch.is_public", lambda address: address == "127.0.0.2")
+    monkeypatch.setattr("meles.web.fetch.is_public", lambda address: address in addresses)
     fetch(meles, f"http://localhost:{usual.server_port}", web={})
     assert checked.asked == ["/"] and not usual.asked
 
@@ -286,5 +287,5 @@ def test_ddgs_is_the_default(meles, monkeypatch, outcome, expected):
 
 
 def test_importing_the_tools_loads_none_of_their_libraries(meles):
-    code = "import sys, meles.tools.web; print({'pyqwest', 'ddgs', 'bs4', 'markdownify'} & set(sys.modules))"
+    code = "import sys, meles.tools.web; print({'pyreqwest', 'ddgs', 'bs4', 'markdownify'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], env=meles.env, text=True) == "set()\n"

@@ -3,28 +3,31 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from urllib.parse import urlsplit
 
 import msgspec
-import pyqwest
+from pyreqwest.client import Client
+from pyreqwest.exceptions import ConnectTimeoutError, RequestError
+from pyreqwest.request import StreamRequest
+from pyreqwest.response import Response
 
 from meles.core.messages import Json
 from meles.providers.errors import OK, ProviderError, error_from_response
-from meles.web.transport import NETWORK_ERRORS, USER_AGENT, describe_error, new_transport
+from meles.web.transport import AT_ONCE, describe_error, new_client
 
 MAX_ERROR_BYTES = 65536
 CERTIFICATE_HINT = "SSL_CERT_FILE can name a file of certificates to trust."
-HEADERS = {"content-type": "application/json", **USER_AGENT}
+HEADERS = {"content-type": "application/json"}
 
 Body = Json | bytes | None  # bytes are JSON that is already encoded
 
 
 class Http:
-    """A pool of connections, with one transport for each scheme and host."""
+    """A pool of connections, with one client for each scheme and host."""
 
     def __init__(self) -> None:
-        self._transports: dict[str, pyqwest.HTTPTransport] = {}
+        self._clients: dict[str, Client] = {}
 
     async def stream(self, url: str, headers: dict[str, str], body: Body, idle: float) -> AsyncGenerator[bytes]:
         """POST `body`, or GET if it is None, and yield the response in chunks.
@@ -33,26 +36,26 @@ class Http:
         """
         host = _host_for_messages(url)
         try:
-            request = _build_request(url, headers, body)
-            async with asyncio.timeout(idle):
-                response = await self._transport(url).execute(request)
-            async with response:
+            request = _build_request(self._client(url), url, headers, body)
+            async with AsyncExitStack() as stack:
+                async with asyncio.timeout(idle):
+                    response = await stack.enter_async_context(request)
                 if response.status != OK:
                     raise await _read_error(response, idle)
                 while (chunk := await _read_chunk(response, idle)) is not None:
                     yield chunk
-        except pyqwest.ConnectTimeout:
+        except ConnectTimeoutError:
             raise ProviderError(f"The connection to {host} timed out.") from None
         except TimeoutError:
             raise ProviderError(f"{host} was silent for {idle:g} s.") from None
-        except NETWORK_ERRORS as error:
+        except (RequestError, ValueError) as error:
             reason = describe_error(error)
             message = f"The connection to {host} failed: {reason}"
             if "certificate" in reason:  # the library has no error class for this
                 raise ProviderError(f"{message}. {CERTIFICATE_HINT}", "fatal") from None
+            if isinstance(error, ValueError):
+                raise ProviderError(f"No request can be sent to {host}: {reason}", "fatal") from None
             raise ProviderError(message) from None
-        except ValueError as error:
-            raise ProviderError(f"No request can be sent to {host}: {error}", "fatal") from None
 
     async def json(self, url: str, headers: dict[str, str], body: Json | None, idle: float) -> Json:
         """Send a request as `stream` does, and return the JSON object that answers it."""
@@ -64,16 +67,16 @@ class Http:
                 raise ProviderError(f"{url} did not answer with a JSON object.", "fatal") from None
 
     async def close(self) -> None:
-        while self._transports:
-            _, transport = self._transports.popitem()
-            await transport.aclose()
+        while self._clients:
+            _, client = self._clients.popitem()
+            await client.close()
 
-    def _transport(self, url: str) -> pyqwest.HTTPTransport:
+    def _client(self, url: str) -> Client:
         parts = urlsplit(url)
         origin = f"{parts.scheme}://{parts.netloc}"
-        if origin not in self._transports:
-            self._transports[origin] = new_transport(url)
-        return self._transports[origin]
+        if origin not in self._clients:
+            self._clients[origin] = new_client(url)
+        return self._clients[origin]
 
 
 def _host_for_messages(url: str) -> str:
@@ -84,25 +87,26 @@ def _host_for_messages(url: str) -> str:
     return host
 
 
-def _build_request(url: str, headers: dict[str, str], body: Body) -> pyqwest.Request:
-    all_headers = pyqwest.Headers((HEADERS | headers).items())
+def _build_request(client: Client, url: str, headers: dict[str, str], body: Body) -> StreamRequest:
     if body is None:
-        return pyqwest.Request("GET", url, all_headers, b"")
-    if not isinstance(body, bytes):
-        body = msgspec.json.encode(body)
-    return pyqwest.Request("POST", url, all_headers, body)
+        builder = client.get(url)
+    elif isinstance(body, bytes):
+        builder = client.post(url).body_bytes(body)
+    else:
+        builder = client.post(url).body_bytes(msgspec.json.encode(body))
+    return builder.headers(HEADERS | headers).streamed_read_buffer_limit(AT_ONCE).build_streamed()
 
 
-async def _read_chunk(response: pyqwest.Response, idle: float) -> bytes | None:
+async def _read_chunk(response: Response, idle: float) -> bytes | None:
     """Return the next chunk of the body, or None at its end."""
     async with asyncio.timeout(idle):
-        chunk = await anext(response.content, None)
+        chunk = await response.body_reader.read_chunk()
     if chunk is None:
         return None
     return bytes(chunk)
 
 
-async def _read_error(response: pyqwest.Response, idle: float) -> ProviderError:
+async def _read_error(response: Response, idle: float) -> ProviderError:
     body = b""
     while len(body) < MAX_ERROR_BYTES:
         chunk = await _read_chunk(response, idle)

@@ -3,18 +3,21 @@
 import asyncio
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from email.message import Message
 from urllib.parse import urljoin, urlsplit
 
-import pyqwest
 from msgspec import Struct
+from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, RequestError
+from pyreqwest.response import Response
 
 from meles.core.addresses import is_public
 from meles.core.errors import ToolError
-from meles.web.transport import NETWORK_ERRORS, USER_AGENT, describe_error, new_transport
+from meles.web.transport import AT_ONCE, CONNECT_SECONDS, describe_error, new_client
 
 MAX_BYTES = 5 * 2**20
-HEADERS = {"accept": "text/markdown, text/html;q=0.9, */*;q=0.8", **USER_AGENT}
+SECONDS_PER_ADDRESS = 2  # to connect, while the host has another address to try
+HEADERS = {"accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 NON_ASCII_BYTES = bytes(range(128, 256))
 
@@ -64,16 +67,22 @@ async def get(url: str, addresses: Sequence[str] = ()) -> Page:
     If `addresses` are given, the host is not looked up again, so DNS cannot answer differently after the check.
     """
     try:
-        request = pyqwest.Request("GET", url, pyqwest.Headers(HEADERS.items()))
-        async with new_transport(url, addresses) as transport:
-            response = await transport.execute(request)
-            async with response:
-                return await _read_page(url, response)
-    except (*NETWORK_ERRORS, ValueError) as error:
+        for address in addresses[:-1]:
+            with suppress(ConnectError, ConnectTimeoutError):
+                return await _get_from(url, address, SECONDS_PER_ADDRESS)
+        return await _get_from(url, addresses[-1] if addresses else None, CONNECT_SECONDS)
+    except (RequestError, ValueError) as error:
         raise ToolError(f"The request to {urlsplit(url).hostname} failed: {describe_error(error)}") from None
 
 
-async def _read_page(url: str, response: pyqwest.Response) -> Page:
+async def _get_from(url: str, address: str | None, connect_seconds: float) -> Page:
+    async with new_client(url, address, connect_seconds) as client:
+        request = client.get(url).headers(HEADERS).streamed_read_buffer_limit(AT_ONCE).build_streamed()
+        async with request as response:
+            return await _read_page(url, response)
+
+
+async def _read_page(url: str, response: Response) -> Page:
     page = Page(url, response.status)
     location = response.headers.get("location")
     if location and response.status in REDIRECT_STATUSES:
@@ -88,8 +97,8 @@ async def _read_page(url: str, response: pyqwest.Response) -> Page:
         page.charset = header.get_content_charset()
 
     body = bytearray()
-    async for chunk in response.content:
-        body += chunk
+    while (chunk := await response.body_reader.read_chunk()) is not None:
+        body += bytes(chunk)
         if len(body) > MAX_BYTES:
             page.is_truncated = True
             # Half a character at the end would make the encoding undetectable.

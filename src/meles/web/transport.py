@@ -1,43 +1,58 @@
 """How the HTTP library is set up, for model services and for the web alike."""
 
+import os
 import re
-from collections.abc import Sequence
+from datetime import timedelta
 from urllib.parse import urlsplit
 
-import pyqwest
+from pyreqwest.client import Client, ClientBuilder
+from pyreqwest.exceptions import DetailedPyreqwestError
 
 from meles import __version__
 
-NETWORK_ERRORS = (OSError, RuntimeError, pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError)
-LOOPBACK_HOST = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
-USER_AGENT = {"user-agent": f"meles/{__version__}"}
+CONNECT_SECONDS = 30
+KEEPALIVE_SECONDS = 30
+LOOPBACK_HOST = r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1"
+PLAIN_PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+AT_ONCE = 0  # as the limit of the library's read buffer, which otherwise holds a stream back until it has 64 KiB
 
 
-def new_transport(url: str, addresses: Sequence[str] = ()) -> pyqwest.HTTPTransport:
-    """Return a transport for the URL's host. It obeys SSL_CERT_FILE, HTTPS_PROXY and NO_PROXY.
+def new_client(url: str, address: str | None = None, connect_seconds: float = CONNECT_SECONDS) -> Client:
+    """Return a client for the URL's scheme and host. It obeys SSL_CERT_FILE, HTTPS_PROXY and NO_PROXY.
 
-    If `addresses` are given, it connects to those and does not look the host up.
+    If an `address` is given, it connects to that and does not look the host up.
     """
     parts = urlsplit(url)
     host = parts.hostname or ""
-    is_https = parts.scheme == "https"
-
-    proxy = None
-    if not is_https and LOOPBACK_HOST.fullmatch(host):
-        # Naming a proxy overrides HTTP_PROXY. This one exempts the host, so local servers are reached directly.
-        proxy = pyqwest.Proxy("http://localhost", no_proxy=host)
-
-    return pyqwest.HTTPTransport(
-        tls_include_system_certs=is_https,  # loading them fails on a machine that has none
-        proxy=proxy,
-        use_system_dns=True,
-        dns_overrides={host: addresses} if addresses else None,
-        follow_redirects=False,  # a redirect could carry a key to another host, or lead to a private address
-        enable_otel=False,
+    builder = (
+        ClientBuilder()
+        .user_agent(f"meles/{__version__}")
+        .follow_redirects(False)  # a redirect could carry a key to another host, or lead to a private address
+        .http2(True)
+        .http1_lower_case_headers()
+        .connect_timeout(timedelta(seconds=connect_seconds))
+        .tcp_keepalive_interval(timedelta(seconds=KEEPALIVE_SECONDS))
     )
+    if address:
+        builder = builder.resolve(host, address, 0)  # port 0 stands for the URL's
+    if parts.scheme == "http":
+        is_local = re.fullmatch(LOOPBACK_HOST, host)
+        if is_local:
+            builder = builder.no_proxy()
+        if is_local or not _has_tls_proxy():
+            # This client will meet no certificate. The library has no other way to skip loading the trusted ones,
+            # which fails on a machine that has none.
+            builder = builder.danger_accept_invalid_certs(True)
+    return builder.build()
+
+
+def _has_tls_proxy() -> bool:
+    """Return whether plain HTTP may go through a proxy that is itself reached over TLS."""
+    return any("https:" in os.environ.get(name, "").lower() for name in PLAIN_PROXY_VARIABLES)
 
 
 def describe_error(error: Exception) -> str:
-    """Return the library's message without the URL in brackets that it starts with."""
-    _, _, reason = str(error).rpartition("): ")
-    return reason
+    """Return the root cause of an error, such as "Connection refused". The other causes can hold the URL."""
+    if isinstance(error, DetailedPyreqwestError) and error.details["causes"]:
+        return error.details["causes"][-1]["message"]
+    return str(error)
