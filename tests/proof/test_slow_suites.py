@@ -5,7 +5,7 @@ import asyncio
 from proof.projects import BROKEN_SHOP, FIXED_SHOP, shop, write
 
 from meles.permissions.policy import Policy
-from meles.proof import prove
+from meles.proof import prove, prover
 from meles.proof.git_change import read_git_change
 from meles.proof.site import Setup
 
@@ -23,7 +23,7 @@ def judge(meles, changes):
 
 
 def test_a_break_is_reported_early_and_a_pass_needs_them_all(meles, monkeypatch):
-    monkeypatch.setattr(prove, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(prover, "SLOW_SECONDS", 0)
     shop(meles, {"tests/test_far.py": FAR, "tests/test_cart.py": CART_TEST, **CART})
     assert judge(meles, {"shop.py": FIXED_SHOP}).checks[0].passed == 11
 

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NoReturn
 
 from meles import __version__
@@ -14,6 +15,7 @@ from meles.core.errors import MelesError, UsageError
 from meles.core.text import printable
 
 GC_THRESHOLD = 20_000  # new objects between collections; the usual 700 slows what is imported later
+HELP_WIDTH = 80  # without one, argparse imports shutil at every start to ask the terminal
 SUBCOMMANDS = {
     "sessions": "list, show, search, cost, share or delete sessions",
     "verify": "judge the working tree's change by the project's tests, before and after",
@@ -60,7 +62,7 @@ def build_parser(subcommand: str = "") -> Parser:
     parser = Parser(
         prog=f"meles {subcommand}".strip(),
         description=module.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
         allow_abbrev=False,
     )
     if not subcommand:

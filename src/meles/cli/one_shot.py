@@ -9,11 +9,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from meles.cli.claims import claims_a_change
 from meles.cli.json_output import JsonOutput
 from meles.cli.progress import ProgressLines
 from meles.cli.prompts import read_prompts
-from meles.cli.resume_command import resume_command
 from meles.cli.streamed_input import Prompt
 from meles.commands.lines import is_request, is_slash_command, respond
 from meles.core.errors import MelesError, UsageError
@@ -164,6 +162,8 @@ class OneShot:
             answer = printable(end.text) if sys.stdout.isatty() else end.text
             print(answer, flush=True)
         if end.evidence and self._args.output_format == "text":
+            from meles.cli.claims import claims_a_change
+
             contradicts_answer = end.evidence.verdict == "unchanged" and claims_a_change(end.text)
             if end.evidence.is_worth_showing or contradicts_answer:
                 print(printable(end.evidence.summary), file=sys.stderr)
@@ -174,5 +174,7 @@ class OneShot:
         history = self._conversation.history
         message = end.error
         if end.outcome != "error" and history.path:
+            from meles.cli.resume_command import resume_command
+
             message = f"{sentence(message)} Go on with: {resume_command(self._args, self._conversation)} -p 'go on'"
         print(f"meles: {printable(message)}", file=sys.stderr)

@@ -11,13 +11,11 @@ from meles import __version__
 from meles.cli.claude_flags import add_claude_flags, translate_claude_flags
 from meles.cli.main import importing
 from meles.cli.options import add_options, configured, read_json_flag
-from meles.cli.resume_command import resume_command
 from meles.config.layers import Config
 from meles.core.errors import UsageError
 from meles.core.places import Places
 from meles.core.text import printable
 from meles.sessions.session import Session
-from meles.sessions.store import find_session, session_exists
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -102,6 +100,8 @@ def _run_interactive(args: argparse.Namespace, places: Places) -> int:
     greet(f"Meles {__version__}", _short_workspace_name(places), places.env)
     with importing():
         from meles.terminal.start import run_prompt
+    from meles.cli.resume_command import resume_command
+
     return asyncio.run(run_prompt(places, read_config, session, partial(resume_command, args), args.words or ""))
 
 
@@ -136,6 +136,8 @@ def _open_session(args: argparse.Namespace, places: Places) -> Session:
     session_id = str(args.session_id)
     if (args.resume or args.latest) and not args.fork_session:
         raise UsageError("--session-id names a new session. With --resume or --continue, it needs --fork-session.")
+    from meles.sessions.store import session_exists
+
     if session_exists(places, session_id):
         raise UsageError(f"The session {session_id} exists already. To go on with it, use --resume.")
     session = _find_or_make_session(args, places)
@@ -148,6 +150,8 @@ def _find_or_make_session(args: argparse.Namespace, places: Places) -> Session:
     if args.resume == "":
         raise UsageError("--resume got an empty id.")
     if args.resume or args.latest:
+        from meles.sessions.store import find_session
+
         return Session.resume(places, find_session(places, args.resume), fork=args.fork_session, save=save)
     if args.fork_session:
         raise UsageError("--fork-session needs --resume ID or --continue.")

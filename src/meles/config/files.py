@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -71,8 +70,7 @@ def validate_layer(layer: Json, source: str, warnings: list[str]) -> Json:
     return normalized
 
 
-@dataclass
-class _Normalizer:
+class _Normalizer(msgspec.Struct):
     """Walks a layer beside the types of `Settings`, and gives keys and fixed choices their standard spelling."""
 
     source: str

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def well_formed(text: str) -> str:
@@ -14,7 +14,9 @@ def well_formed(text: str) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
-    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    return re.sub(CONTROL, lambda match: ascii(match[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int = 100) -> str:

@@ -15,8 +15,8 @@ from meles.engine.harness import Harness
 from meles.engine.side_calls import announce
 from meles.permissions.access import Access
 from meles.proof.change import Change
-from meles.proof.checks import Check
-from meles.proof.prove import CheckPair, Judgement, choose_checks, prove
+from meles.proof.checks import Check, CheckPair
+from meles.proof.prove import Judgement, choose_checks, prove
 from meles.proof.site import Setup
 from meles.sessions.records import SideCall
 

@@ -18,7 +18,6 @@ from meles.engine.history import History
 from meles.engine.host import Grant, Host
 from meles.engine.runtimes import find_runtime
 from meles.engine.status import ContextUsage, Permissions, Status, read_context_usage, read_permissions, read_status
-from meles.engine.subagents import enable_subagents
 from meles.engine.turn import Turn, Work, take_turn
 from meles.permissions.access import Access
 from meles.permissions.paths import Place, real
@@ -62,7 +61,6 @@ class Conversation:
             runtime=RuntimeChoice(runtime, runtime_model),
         )
         self._harness.prompt.git = git
-        enable_subagents(self._harness)
         if self.settings.attempts > 1:
             from meles.engine.race import require_checks
 

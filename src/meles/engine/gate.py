@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,7 +19,6 @@ from meles.core.messages import Denial, Json, Message, ShellStatus, ToolCall, To
 from meles.core.text import well_formed
 from meles.engine.authorizer import Authorizer, Denied
 from meles.engine.hooks import HookResult, Hooks
-from meles.engine.limits import Limit
 from meles.engine.reach import reached_paths
 from meles.permissions.access import Access
 from meles.tools.bash import bash
@@ -27,6 +26,9 @@ from meles.tools.context import CURRENT, Context
 from meles.tools.tool import Output, Tool, summarize
 from meles.tools.toolbox import is_mcp_name
 from meles.workspace.output import capped
+
+if TYPE_CHECKING:
+    from meles.engine.limits import Limit
 
 MAX_CONCURRENT_CALLS = 8
 

@@ -25,6 +25,7 @@ from meles.engine.host import Grant, Host
 from meles.engine.meter import Meter
 from meles.engine.prompt import SystemPrompt
 from meles.engine.tool_context import new_context, new_shell, new_startup_file, new_toolbox
+from meles.library.documents import Document
 from meles.mcp.servers import Servers
 from meles.permissions.access import Access
 from meles.permissions.paths import real, within
@@ -88,6 +89,9 @@ class Harness:
         self.changes: Changes = self._make_changes()
         self.servers: Servers = self._make_servers()
         self.toolbox.wait_for_servers = self._wait_for_servers
+        context.load_skill = self._load_skill
+        if not self.is_subagent:
+            context.delegate = self._run_subagent
         self.prompt: SystemPrompt = SystemPrompt(context, parent.prompt.servers if parent else self.servers)
         self.hooks: Hooks = Hooks(context, parent.hooks if parent else None)
         self.authorizer = Authorizer(
@@ -269,6 +273,16 @@ class Harness:
         from meles.engine.linting import Linting  # a session that edits nothing need not import this
 
         return await Linting(self.context, self.gate, self.linter_works, emit).before_edit(path)
+
+    async def _load_skill(self, document: Document, args: str) -> str:
+        from meles.engine.skills import load_for_the_model
+
+        return await load_for_the_model(self, document, args)
+
+    async def _run_subagent(self, definition: Document, prompt: str) -> str:
+        from meles.engine.subagents import run_subagent
+
+        return await run_subagent(self, definition, prompt)
 
     def _all_warnings(self) -> list[str]:
         warnings = [*self.config.warnings, *self.further_warnings]

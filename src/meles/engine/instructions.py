@@ -61,10 +61,8 @@ class Instructions:
             sources += self._sources_in(folder)
         return self._load(sources)
 
-    def near(self, path: Path) -> dict[Path, str]:
-        """Return the texts of the files in the packages that hold `path`, and of the rules that name it."""
-        path = Path(os.path.realpath(path))
-        packages = self.packages_around(path)
+    def near(self, path: Path, packages: Sequence[Path]) -> dict[Path, str]:
+        """Return the texts of the files in the packages around a real path, and of the rules that name it."""
         sources: list[Source] = []
         for folder in packages:
             sources += self._sources_in(folder)
@@ -80,8 +78,7 @@ class Instructions:
         return self._load(self._sources_in(package))
 
     def packages_around(self, path: Path) -> list[Path]:
-        """Return the folders of the project that lead to a path, without those that lead to the workspace."""
-        path = Path(os.path.realpath(path))
+        """Return the folders of the project that lead to a real path, without those that lead to the workspace."""
         if not path.is_relative_to(self._top):
             return []
         folders = []

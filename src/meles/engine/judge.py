@@ -128,11 +128,12 @@ class Judge:
 
     async def _run_checks(self, change: "Change") -> Ruling:
         from meles.engine.checking import Checker
-        from meles.proof.protection import now
 
         self._checker = self._checker or Checker(self._harness, is_asked_for=self._is_asked_for)
         started = 0
         if self._protected:
+            from meles.proof.protection import now
+
             started = await asyncio.to_thread(now)
         judgement = await self._checker.check(change, self._emit)
         if self._protected and (names := await self._protected.changed_since(started)):

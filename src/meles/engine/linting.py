@@ -14,7 +14,6 @@ from meles.core.messages import ToolResult
 from meles.core.text import one_line, well_formed
 from meles.engine.gate import AfterEdit, Gate
 from meles.permissions.paths import real
-from meles.proof.cache import Cache
 from meles.proof.checks import Exit
 from meles.proof.linters import LintError, LintJob, LintReport, added_errors, find_jobs
 from meles.proof.project import Project, project_root
@@ -135,6 +134,8 @@ class Linting:
     @cached_property
     def _cache(self) -> Path:
         """The folder, outside the project, in which linters keep their caches from one session to the next."""
+        from meles.proof.cache import Cache
+
         folder = Cache(self._context.places, self._root, is_sandboxed=self._context.sandbox.is_on).builds
         folder.mkdir(0o700, exist_ok=True)
         return folder

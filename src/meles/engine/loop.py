@@ -10,7 +10,6 @@ from meles.core.messages import Message, Text, ToolCall, Usage
 from meles.core.text import one_line
 from meles.engine import cut_offs, repeats
 from meles.engine.clearing import clear_stale_output
-from meles.engine.compaction import compact, fixed_part, has_history
 from meles.engine.gate import Gate
 from meles.engine.hooks import Hooks
 from meles.engine.meter import Meter, Stopped, step_limit_reached
@@ -179,6 +178,8 @@ class Loop:
             self._shorten_unanswered(emit)
         if tokens_used(self._session) <= usable(window):
             return
+        from meles.engine.compaction import fixed_part, has_history
+
         if has_history(self._session) and fixed_part(self._session) < usable(window) * 0.8:
             await self.compact(emit)
             self._meter.check()
@@ -197,6 +198,8 @@ class Loop:
 
     async def compact(self, emit: Emit, focus: str = "", trigger: str = "auto") -> None:
         await self._hooks.run("PreCompact", emit, trigger, trigger=trigger, custom_instructions=focus)
+        from meles.engine.compaction import compact
+
         usage = await compact(self._session, self._client, emit, focus)
         self._meter.add(usage, self._client.model.name)
         await self._hooks.run("PostCompact", emit, trigger, trigger=trigger)

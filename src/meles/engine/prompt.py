@@ -9,6 +9,7 @@ from meles.engine.instructions import MAX_CHARACTERS, Instructions
 from meles.engine.prompt_text import ROLE, current_facts, describe_git_status, quote_server, system_prompt
 from meles.library.documents import Document
 from meles.mcp.servers import Servers
+from meles.permissions.paths import real
 from meles.providers.habits import is_small, is_trained_on_patches
 from meles.providers.models import Model
 from meles.tools.bash import describe_status, shell_status
@@ -85,8 +86,9 @@ class SystemPrompt:
         self.tell_ended_jobs()
 
     def after_file(self, path: Path) -> None:
-        self._tell_instructions(self.instructions.near(path))
+        path = real(path)
         packages = self.instructions.packages_around(path)
+        self._tell_instructions(self.instructions.near(path, packages))
         for package in packages:
             self.instructions.warn_of_settings(package)
         if self._context.library.reach(packages) and self._window:

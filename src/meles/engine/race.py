@@ -19,7 +19,6 @@ from meles.engine.judge import Judge, Ruling
 from meles.engine.meter import Stopped
 from meles.engine.requests import begin
 from meles.engine.side_calls import announce, relay
-from meles.engine.subagents import enable_subagents
 from meles.permissions.access import Access
 from meles.proof.discovery import checks_near
 from meles.sessions.records import Delegated, Record, Restart, RuntimeSession, SideCall, Todos
@@ -142,7 +141,6 @@ class Racer:
         except MelesError as error:
             raise MelesError(f"{error} Run without --attempts.") from None
         harness = original.child(places, original.session.branch(places), copy(original.toolbox))
-        enable_subagents(harness)
         cleanup.push_async_callback(harness.close)
         cleanup.push_async_callback(harness.changes.snapshots.discard)
         return harness

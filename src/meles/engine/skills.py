@@ -1,7 +1,6 @@
 """Puts a skill or a command to use, whether the user typed it, the model loaded it or a subagent starts with it."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from msgspec import Struct
 
@@ -28,11 +27,6 @@ class Opened(Struct):
     @property
     def whole(self) -> str:
         return "\n\n".join([self.text, *self.outputs])
-
-
-def enable_skills(harness: Harness) -> None:
-    """Let the Skill tool of this harness load skills."""
-    harness.context.load_skill = partial(_load_for_the_model, harness)
 
 
 async def open_document(harness: Harness, document: Document, args: str, run_tool: RunTool, emit: Emit) -> Opened:
@@ -93,7 +87,8 @@ def let_model_read_files(harness: Harness, document: Document) -> None:
     harness.policy.readable += [folder for folder in folders if folder not in harness.policy.readable]
 
 
-async def _load_for_the_model(harness: Harness, document: Document, args: str) -> str:
+async def load_for_the_model(harness: Harness, document: Document, args: str) -> str:
+    """Return a skill's text, or the report of the subagent that it runs in."""
     context = current()
     emit = relay(context.emit, context.progress)
 

@@ -1,7 +1,6 @@
 """A subagent: a turn in a context of its own, under its parent's mode, rules and budget."""
 
 import asyncio
-from functools import partial
 
 from meles.core.errors import MelesError, ToolError
 from meles.core.events import Emit, Event, Notice, SubagentCall, ToolFinished, ToolStarted
@@ -9,7 +8,7 @@ from meles.core.messages import Json, Note, ToolResult, Usage
 from meles.engine.harness import Harness
 from meles.engine.limits import ToolLists
 from meles.engine.side_calls import relay
-from meles.engine.skills import add_hooks, enable_skills, let_model_read_files, open_document, variables
+from meles.engine.skills import add_hooks, let_model_read_files, open_document, variables
 from meles.engine.turn import Turn, take_turn
 from meles.library.documents import Document
 from meles.library.keys import is_for_the_model, is_read_only
@@ -24,13 +23,7 @@ PARENT_ONLY_TOOLS = {"Agent", "AskUser", "TodoWrite"}
 MAX_QUOTED_CHARACTERS = 2000
 
 
-def enable_subagents(harness: Harness) -> None:
-    """Let the Agent tool of this harness run subagents, and its Skill tool load skills, which may start one."""
-    enable_skills(harness)
-    harness.context.delegate = partial(_delegate, harness)
-
-
-async def _delegate(parent: Harness, definition: Document, prompt: str) -> str:
+async def run_subagent(parent: Harness, definition: Document, prompt: str) -> str:
     """Run a subagent and return its report. Raise ToolError if it does not finish."""
 
     async def work(turn: Turn) -> str:
@@ -48,7 +41,6 @@ async def _delegate(parent: Harness, definition: Document, prompt: str) -> str:
         child.gate.limits.append(limit)
         child.hooks.name_subagent(definition.name)
         add_hooks(child, definition, emit)
-        enable_skills(child)
         let_model_read_files(child, definition)
         _limit_steps(child, definition)
         await _choose_model(child, definition, emit)

@@ -16,8 +16,6 @@ from meles.engine.mentions import mentioned
 from meles.engine.meter import Stopped
 from meles.engine.replay import Replay, ReplayReport
 from meles.engine.runtimes.native import make_loop
-from meles.engine.side_calls import run_shell, run_tool
-from meles.engine.skills import open_document
 from meles.library.documents import Document
 from meles.sessions.records import Record, TurnEnd
 from meles.workspace.shell_state import Scope, Sharing
@@ -144,6 +142,8 @@ class Turn:
 
     async def run_document(self, document: Document, args: str) -> str:
         """Put the text of a skill or a command as the request."""
+        from meles.engine.skills import open_document
+
         opened = await open_document(self._harness, document, args, self.call, self.emit)
         if opened.subagent_type:
             return await self.delegate(opened.subagent_type, opened.whole)
@@ -156,6 +156,8 @@ class Turn:
         if in_workspace:
             harness.shell.folder = harness.places.workspace
         harness.changes.begin(self.emit)
+        from meles.engine.side_calls import run_tool
+
         return await run_tool(harness.gate, tool, arguments, self.emit)
 
     async def shell(self, command: str) -> None:
@@ -163,6 +165,8 @@ class Turn:
         harness = self._harness
         folder = harness.shell.next_folder
         sharing = Sharing(reads=Scope.APPROVED, writes=Scope.APPROVED)
+        from meles.engine.side_calls import run_shell
+
         result = await run_shell(
             harness.context, "Shell", command, self.emit, seconds=SHELL_SECONDS, folder=folder, sharing=sharing
         )

@@ -4,8 +4,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from meles.core.errors import ToolError
 from meles.core.places import Places
@@ -38,23 +41,54 @@ BUILT_IN = [
 ]
 
 
+class Contents(Struct):
+    """What one reading of the folders has found."""
+
+    skills: dict[str, Document] = {}
+    commands: dict[str, Document] = {}
+    agents: dict[str, Document] = field(default_factory=lambda: {agent.name: agent for agent in BUILT_IN})
+    warnings: list[str] = []
+    unused: list[Unused] = []
+    roots: set[Path] = set()
+
+
 class Library:
+    """It reads the folders when it is first asked, and again at each `load`."""
+
     def __init__(self, places: Places, hides: Callable[[Path], bool]) -> None:
         self._places = places
         self._hides = hides
         self._packages: list[Path] = []  # the folders with files of their own that work has reached
+
+    @cached_property
+    def _contents(self) -> Contents:
         self.load()
+        return self._contents
+
+    @property
+    def skills(self) -> dict[str, Document]:
+        return self._contents.skills
+
+    @property
+    def commands(self) -> dict[str, Document]:
+        return self._contents.commands
+
+    @property
+    def agents(self) -> dict[str, Document]:
+        return self._contents.agents
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._contents.warnings
+
+    @property
+    def unused(self) -> list[Unused]:
+        return self._contents.unused
 
     def load(self) -> None:
         """Read every document again. A later one replaces an earlier one of the same name."""
         places = self._places
-        self.skills: dict[str, Document] = {}
-        self.commands: dict[str, Document] = {}
-        self.agents = {agent.name: agent for agent in BUILT_IN}
-        self.warnings: list[str] = []
-        self.unused: list[Unused] = []
-        self._loaded_roots: set[Path] = set()
-
+        self._contents = Contents()
         for plugin in installed(places):
             self.load_plugin(plugin)
         for root in (places.user_home / ".claude", places.user_home / ".agents", places.user_home / ".codex"):
@@ -92,9 +126,9 @@ class Library:
                     self._add(document)
 
     def _load_root(self, root: Path, scope: Scope) -> None:
-        if root in self._loaded_roots:  # the workspace may be the home folder
+        if root in self._contents.roots:  # the workspace may be the home folder
             return
-        self._loaded_roots.add(root)
+        self._contents.roots.add(root)
         for folder in _entries(root):
             if kind := KINDS.get(folder.name.lower()):
                 for document in self._read_all(folder, kind, scope, root.parent):

@@ -19,7 +19,6 @@ from meles.permissions.shell.invocation import (
     quote,
     resolve_name,
 )
-from meles.permissions.shell.offers import rule_to_offer
 from meles.permissions.shell.parser import Command, Redirect, Script
 from meles.permissions.shell.words import Disk, TooLarge, as_written
 
@@ -152,6 +151,8 @@ class CommandCheck:
                 yield self._policy.read_approval(path)
             return
         # A known program needs approval for its arguments, so a rule must not allow all others too.
+        from meles.permissions.shell.offers import rule_to_offer
+
         yield self._policy.require_approval(reason, rule_to_offer(words, exact=effects is not None))
 
     def _has_allow_rule(self, invocation: Invocation) -> bool:

@@ -20,6 +20,13 @@ class Check(Struct, frozen=True):
     suffix: str = ""  # a shell command that follows a whole run that passed, such as `tsd`
 
 
+class CheckPair(Struct, frozen=True):
+    """A check as the project has it now, and as it had it before. Usually they are the same."""
+
+    new: Check
+    old: Check
+
+
 class Selection(Struct, frozen=True):
     """The tests to run, where not all are wanted. A runner may run more of them, but no fewer.
 

@@ -14,7 +14,6 @@ from msgspec import Struct
 
 from meles.proof.checks import Exit
 from meles.proof.project import Project, self_and_ancestors
-from meles.proof.runners.python import find_environment
 
 
 class LintError(Struct, frozen=True):
@@ -53,6 +52,8 @@ class Linter(ABC):
 
     def installed_path(self, project: Project, folder: str) -> str | None:
         """Return where the project's environment would have the program. `uv run` is no way: it may install things."""
+        from meles.proof.runners.python import find_environment
+
         bin_folder = find_environment(project, folder).bin_folder
         return os.path.join(bin_folder, self.name) if bin_folder else None
 

@@ -13,17 +13,14 @@ from meles.proof.change import Change, FileChange, Version, read_version
 Age = Literal["old", "new"]
 
 TEST_FOLDERS = {"tests", "test", "__tests__", "spec", "testdata", "__snapshots__", "__mocks__", "__fixtures__"}
-TEST_FILE = re.compile(
-    r"""
+TEST_FILE = r"""
       test_.*\.py | .*_test\.py | tests?\.py
     | .*[._-](test|spec)\.[cm]?[jt]sx? | test([._-].*)?\.[cm]?[jt]sx?
     | .*_test\.go
     | tests?\.rs
-    """,
-    re.VERBOSE,
-)
+    """
 # A runner finds these by their names, so even a new one can change what every test does.
-TEST_CONFIGURATION = re.compile(
+TEST_CONFIGURATION = (
     r"conftest\.py|\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc\.\w+"
 )
 # In these, only some sections configure the tests.
@@ -89,7 +86,7 @@ class SplitChange:
 
 def has_test_name(path: str) -> bool:
     *folders, name = path.split("/")
-    return not TEST_FOLDERS.isdisjoint(folders) or bool(TEST_FILE.fullmatch(name))
+    return not TEST_FOLDERS.isdisjoint(folders) or bool(re.fullmatch(TEST_FILE, name, flags=re.VERBOSE))
 
 
 def _rust_test_modules(change: Change) -> list[str]:
@@ -114,7 +111,7 @@ def _rust_test_modules(change: Change) -> list[str]:
 def configures_tests(path: str, file: FileChange) -> bool:
     """Return whether a change to a file is one to the configuration of the tests."""
     name = os.path.basename(path)
-    if TEST_CONFIGURATION.fullmatch(name):
+    if re.fullmatch(TEST_CONFIGURATION, name):
         return True
     if name not in TEST_SECTIONS:
         return False

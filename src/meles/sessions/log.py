@@ -9,7 +9,6 @@ import msgspec
 
 from meles.core.errors import MelesError
 from meles.sessions.records import VERSION, Header, Record
-from meles.sessions.upgrade import upgrade_records
 
 ENCODER = msgspec.json.Encoder()
 MAX_HEADER_BYTES = 65536
@@ -43,6 +42,8 @@ def read_records(path: Path, offset: int = 0) -> tuple[list[Record], list[int]]:
             except (msgspec.DecodeError, UnicodeDecodeError):
                 damaged.append(number)
     if version < VERSION:
+        from meles.sessions.upgrade import upgrade_records
+
         upgrade_records(records)
     return records, damaged
 

@@ -34,7 +34,6 @@ from meles.sessions.records import (
     Todos,
     Turn,
 )
-from meles.sessions.unanswered import shorten_unanswered
 
 
 class TurnStart(Struct):
@@ -191,6 +190,8 @@ class Session:
     def _shortened_messages(self) -> list[Message]:
         current = self.turns[-1].request if self.turns else []
         earlier = [block for turn in self.turns[:-1] for block in turn.request if block not in current]
+        from meles.sessions.unanswered import shorten_unanswered
+
         return shorten_unanswered(self.messages, earlier)
 
     def close(self) -> None:

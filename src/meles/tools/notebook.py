@@ -7,7 +7,6 @@ from typing import Literal
 from meles.core.errors import ToolError
 from meles.core.messages import Json
 from meles.tools.change import FileChange
-from meles.tools.ipynb import cell_ids, dump_notebook, parse_notebook
 from meles.tools.paths import file_access, locate, require_exists, show
 from meles.tools.tool import Output, tool
 from meles.workspace import edits
@@ -30,6 +29,8 @@ def plan_notebook_edit(
     path = locate(notebook_path, to_write=True)
     require_exists(path)
     change = FileChange(path)
+    from meles.tools.ipynb import cell_ids, dump_notebook, parse_notebook
+
     notebook = parse_notebook(change.before)
     if notebook is None:
         raise ToolError(f"{show(path)} is not a valid notebook. Mend its JSON with Edit.")
@@ -56,6 +57,8 @@ def plan_notebook_edit(
 
 
 def _find_cell(notebook: Json, cell_id: str) -> int:
+    from meles.tools.ipynb import cell_ids
+
     ids = cell_ids(notebook)
     if cell_id not in ids:
         raise ToolError(f"There is no cell {cell_id!r}. The cells are: {', '.join(ids)}.")

@@ -9,7 +9,6 @@ from msgspec import Meta, Struct
 from meles.core.errors import ToolError
 from meles.core.text import count
 from meles.tools.context import current
-from meles.tools.ipynb import parse_notebook, render_notebook
 from meles.tools.paths import PATH_ALIASES, file_access, last_seen, locate, mark_seen, require_exists, show
 from meles.tools.tool import Output, tool
 from meles.workspace import images
@@ -104,6 +103,8 @@ def _read_head(path: Path) -> bytes:
 def _text_to_show(path: Path, text: str) -> str:
     """Return the cells of a valid notebook, and the text itself for any other file."""
     if path.suffix == ".ipynb":
+        from meles.tools.ipynb import parse_notebook, render_notebook
+
         notebook = parse_notebook(text)
         if notebook is not None:
             return render_notebook(notebook)

@@ -5,16 +5,13 @@ import re
 
 from meles.core.errors import ToolError
 
-TOKEN = re.compile(
-    r"""
+TOKEN = r"""
       \*\*/             # any number of folders
     | \*\*              # anything, slashes included
     | \[!?[^/][^\]/]*\] # a character class, or a name such as [id]
     | \\.               # an escaped character
     | .
-    """,
-    re.DOTALL | re.VERBOSE,
-)
+    """
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -31,7 +28,7 @@ def compile_glob(pattern: str) -> re.Pattern[str]:
     """Translate a glob into a regular expression. Raise ToolError if it is not valid."""
     parts = []
     open_braces = 0
-    for token in TOKEN.findall(pattern):
+    for token in re.findall(TOKEN, pattern, flags=re.DOTALL | re.VERBOSE):
         if token == "{":
             open_braces += 1
             parts.append("(?:")

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-UNUSUAL_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+UNUSUAL_SPACE = "[\u00a0\u2000-\u200a\u202f\u205f\u3000]"
 CURLY_APOSTROPHE = "\u2019"
 
 
@@ -14,7 +14,7 @@ def as_typed(name: str) -> str:
     if name.isascii():
         return name
     composed = unicodedata.normalize("NFC", name)
-    return UNUSUAL_SPACE.sub(" ", composed).replace(CURLY_APOSTROPHE, "'")
+    return re.sub(UNUSUAL_SPACE, " ", composed).replace(CURLY_APOSTROPHE, "'")
 
 
 def as_on_disk(path: Path) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 GRACE_SECONDS = 0.5
 GRACE_CHECKS = 50  # how often, within the grace period, to look whether a group has ended
-FIRST_LOOK_SECONDS = 0.05  # a look for leftovers searches /proc, so the result is passed on first
+FIRST_LOOK_SECONDS = 0.2  # a look for leftovers searches /proc, so commands in quick succession share one
 LEFTOVER_POLL_SECONDS = 1
 
 # Each line on its input lists the live groups. Input ends when the owner dies, even by SIGKILL.
@@ -51,18 +51,21 @@ class Reaper:
         self._input.close()
 
 
-def processes_in_session(leader: int) -> list[int]:
-    """Return the processes in the leader's session. Where there is no /proc, none are known."""
+def find_sessions() -> dict[int, int]:
+    """Return the leader of each process's session. Where there is no /proc, none are known."""
     try:
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
     except OSError:
-        return []
-    members = []
+        return {}
+    leaders = {}
     for pid in pids:
         with suppress(OSError):
-            if os.getsid(pid) == leader:
-                members.append(pid)
-    return members
+            leaders[pid] = os.getsid(pid)
+    return leaders
+
+
+def processes_in_session(leader: int) -> list[int]:
+    return [pid for pid, its_leader in find_sessions().items() if its_leader == leader]
 
 
 def groups_in_session(leader: int) -> set[int]:
@@ -97,10 +100,14 @@ def signal_group(leader: int, signal_number: int) -> bool:
 
 def group_exists(leader: int) -> bool:
     """Return whether any process is left in the leader's group or session."""
+    return _has_members(leader) or signal_group(leader, 0)  # the first needs no search of /proc
+
+
+def _has_members(group: int) -> bool:
     try:
-        os.killpg(leader, 0)  # the usual case, which needs no search of /proc
+        os.killpg(group, 0)
     except (ProcessLookupError, PermissionError):
-        return signal_group(leader, 0)
+        return False
     return True
 
 
@@ -170,7 +177,11 @@ class Processes:
 
     def forget_ended(self) -> None:
         """Drop the groups that are gone, before the system can give their ids to others."""
-        self._children = [child for child in self._children if group_exists(child.pid)]
+        doubtful = [child for child in self._children if not _has_members(child.pid)]
+        leaders = set(find_sessions().values()) if doubtful else set()
+        for child in doubtful:
+            if child.pid not in leaders or not group_exists(child.pid):
+                self._children.remove(child)
         self._update_reaper()
 
     def _update_reaper(self) -> None:
@@ -184,6 +195,7 @@ class Processes:
 
     async def close(self) -> None:
         """End every child and whatever it started."""
+        self.forget_ended()
         await asyncio.gather(*(end_group(child.pid) for child in self._children))
         await asyncio.gather(*(child.wait() for child in self._children))
         self._children = []
@@ -194,7 +206,8 @@ class Processes:
     async def _forget_when_ended(self, child: asyncio.subprocess.Process) -> None:
         await child.wait()
         await asyncio.sleep(FIRST_LOOK_SECONDS)
-        self.forget_ended()
+        if child in self._children:
+            self.forget_ended()
         # What the child left running is no child of ours, so nothing tells us when it ends.
         while child in self._children:
             await asyncio.sleep(LEFTOVER_POLL_SECONDS)

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,7 +60,6 @@ class Shell:
         self.unreported: set[int] = set()  # jobs whose end the model has not heard of
         self._never_kept = {*secrets, *NOTHING_TO_WAIT_ON}
         self._spill_folder = spill
-        self._bash = find_bash(env)
         self._open_commands: list[Command] = []
 
     @property
@@ -158,6 +158,7 @@ class Shell:
 
     def still_running(self) -> list[Command]:
         """Return the jobs that are running, and the commands that have left something running."""
+        self.processes.forget_ended()
         return [command for command in self._open_commands if self.processes.is_running(command.pid)]
 
     def add_job(self, command: Command) -> int:
@@ -183,6 +184,10 @@ class Shell:
         for command in self._open_commands:
             command.close()
         self.jobs.clear()
+
+    @cached_property
+    def _bash(self) -> str:
+        return find_bash(self.env)
 
     def _is_open(self, command: Command) -> bool:
         return not command.is_output_closed or self.processes.has(command.pid)

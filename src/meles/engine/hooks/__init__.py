@@ -7,21 +7,22 @@ from collections.abc import Coroutine, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from meles.core.events import Emit, Notice
 from meles.core.messages import Json, ToolCall
 from meles.core.text import clip, one_line
 from meles.engine.hooks.definitions import Hook, HookReader
-from meles.engine.hooks.process import execute
 from meles.engine.hooks.replies import MAX_CONTEXT_CHARACTERS, HookResult, merge_for_files, read_reply
-from meles.engine.hooks.transcript import Transcript
 from meles.library.documents import Document
 from meles.permissions.access import Access
 from meles.tools.context import Context
 from meles.tools.patch import apply_patch
 from meles.tools.tool import Tool
 from meles.workspace.shell_state import Scope, Sharing
+
+if TYPE_CHECKING:
+    from meles.engine.hooks.transcript import Transcript
 
 __all__ = ["HookResult", "Hooks"]
 
@@ -180,6 +181,8 @@ class Hooks:
 
     async def _execute(self, hook: Hook, hook_input: Json, env: Mapping[str, str]) -> HookResult:
         assert hook.handler
+        from meles.engine.hooks.process import execute
+
         ended = await execute(hook, hook_input, self._context.places, self._context.shell, env)
         command = hook.group.quote(hook.handler.command)
         if ended.status == BLOCKING_STATUS:
@@ -222,7 +225,9 @@ class Hooks:
         return ""
 
     @cached_property
-    def _transcript(self) -> Transcript:
+    def _transcript(self) -> "Transcript":
+        from meles.engine.hooks.transcript import Transcript
+
         return Transcript(self._folder / "transcript.jsonl")
 
     @cached_property

@@ -14,13 +14,12 @@ LIST_FILES_SECONDS = 5
 # Options that come before the subcommand.
 GLOBAL_VALUE_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
 HARMLESS_GLOBAL_OPTIONS = {"--no-pager", "-P", "--no-optional-locks"}
-HARMLESS_SETTING = re.compile(r"(color\.\w+|core\.quotepath)=\w+|core\.pager=(cat)?", re.IGNORECASE)  # for `-c`
+HARMLESS_SETTING = r"(color\.\w+|core\.quotepath)=\w+|core\.pager=(cat)?"  # for `-c`
 
-READING_COMMANDS = re.compile(
+READING_COMMANDS = (
     r"(status|log|diff|show|blame|grep|shortlog|describe|rev-parse|rev-list|merge-base|name-rev|show-ref|for-each-ref"
     r"|ls-files|ls-tree|cat-file|diff-tree|diff-index|diff-files|range-diff|cherry|show-branch|count-objects"
-    r"|check-ignore|check-attr|stash (list|show)|worktree list|reflog show|submodule status)( .*)?",
-    re.DOTALL,
+    r"|check-ignore|check-attr|stash (list|show)|worktree list|reflog show|submodule status)( .*)?"
 )
 # Settings that hold no secret. The user's own configuration lies outside the workspace, and may hold some.
 PUBLIC_SETTING = r"(user\.(name|email)|(core|init|pull|push|branch|commit)\.[\w./-]+|remote\.[\w-]+\.(url|fetch))"
@@ -79,7 +78,7 @@ def effects_of(args: list[str]) -> Effects | None:
         read_only = _only_lists(command[1:], given)
     elif re.fullmatch(READING_FORMS, " ".join(command)):
         read_only = not any(" " in arg for arg in command)
-    elif READING_COMMANDS.fullmatch(" ".join(command)):
+    elif re.fullmatch(READING_COMMANDS, " ".join(command), flags=re.DOTALL):
         read_only = not given.has(UNSAFE_OPTIONS) and not given.has(program.unsafe_options)
     else:
         return None
@@ -109,7 +108,7 @@ def _without_harmless_options(global_options: list[str]) -> list[str]:
     for option in words:
         if option in GLOBAL_VALUE_OPTIONS:
             value = next(words, "")
-            if option != "-c" or not HARMLESS_SETTING.fullmatch(value):
+            if option != "-c" or not re.fullmatch(HARMLESS_SETTING, value, flags=re.IGNORECASE):
                 remaining += [option, value]
         elif option not in HARMLESS_GLOBAL_OPTIONS:
             remaining.append(option)

@@ -12,7 +12,7 @@ PUBLIC_VARIABLES = (
     "|EDITOR|VIRTUAL_ENV|CONDA_PREFIX|CONDA_DEFAULT_ENV|PYTHONPATH|NODE_ENV|NODE_PATH|NVM_DIR|GOPATH|GOROOT|JAVA_HOME"
     "|CARGO_HOME|RUSTUP_HOME|LD_LIBRARY_PATH|XDG_(CACHE|CONFIG|DATA|STATE)_HOME"
 )
-PUBLIC_VARIABLE = re.compile(rf"\$({PUBLIC_VARIABLES})\b|\$\{{({PUBLIC_VARIABLES})(:?-[\w ]*)?\}}")
+PUBLIC_VARIABLE = rf"\$({PUBLIC_VARIABLES})\b|\$\{{({PUBLIC_VARIABLES})(:?-[\w ]*)?\}}"
 PRINTERS = {"echo", "printf", "basename", "dirname"}
 
 # yarn, pnpm, mvn, gradle and pytest are left out, because they load the project's code even to print a version.
@@ -79,7 +79,7 @@ def _is_public(word: Word) -> bool:
 
     Those commands are checked by themselves. Without quotes, their output could be a glob that lists any folder.
     """
-    rest = PUBLIC_VARIABLE.sub("", word.source)
+    rest = re.sub(PUBLIC_VARIABLE, "", word.source)
     if re.fullmatch(r'"[^"]*"', rest):
         return not re.search(r"\$(?![(?])", rest)
     return re.fullmatch(r"[\w/.:=,-]*", rest) is not None

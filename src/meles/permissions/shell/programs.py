@@ -61,12 +61,12 @@ PROGRAMS = {
 }
 WRITERS = {"rm", "mv", "tee", "touch", "truncate", "chmod", "shred"}  # these change every file that they name
 
-FIND_UNSAFE = re.compile(r"-(exec|execdir|ok|okdir|delete|fls|fprint.*|files0-from|follow|[A-Zdsx]*L[A-Zdsx]*|f/.*)")
-FIND_TAKES_TEXT = re.compile(r"-(i?(name|path|wholename|regex)|printf|perm)")
+FIND_UNSAFE = r"-(exec|execdir|ok|okdir|delete|fls|fprint.*|files0-from|follow|[A-Zdsx]*L[A-Zdsx]*|f/.*)"
+FIND_TAKES_TEXT = r"-(i?(name|path|wholename|regex)|printf|perm)"
 SED_SAFE_OPTION = re.compile(r"-[nErsuze]|--(quiet|expression)")
 # These run programs, open other files or read the environment. Before the first `print`, a `>` only compares.
-AWK_UNSAFE = re.compile(r"system|getline|ARGV|ENVIRON|SYMTAB|extension|[@|]|\\\r?\n")
-XXD_ARGUMENTS = re.compile(r"(-(p|ps|u|b|i) |-[lscg] ?\d+ )*([^-\s]\S* )?")  # a second operand is its output
+AWK_UNSAFE = r"system|getline|ARGV|ENVIRON|SYMTAB|extension|[@|]|\\\r?\n"
+XXD_ARGUMENTS = r"(-(p|ps|u|b|i) |-[lscg] ?\d+ )*([^-\s]\S* )?"  # a second operand is its output
 
 
 @cache
@@ -168,7 +168,7 @@ def _possible_paths_of_find(args: list[str]) -> list[str]:
     paths = []
     previous = ""
     for arg in args:
-        if not FIND_TAKES_TEXT.fullmatch(previous):
+        if not re.fullmatch(FIND_TAKES_TEXT, previous):
             paths.append(arg)
         previous = arg
     return paths
@@ -178,11 +178,11 @@ def _passes_special_checks(name: str, args: list[str], given: Arguments) -> bool
     """Return whether a command only reads, in the ways that a table of options cannot express."""
     match name:
         case "find":
-            return not any(FIND_UNSAFE.fullmatch(arg) for arg in args)
+            return not any(re.fullmatch(FIND_UNSAFE, arg) for arg in args)
         case "uniq":  # a second operand is its output
             return len(given.operands) < 2
         case "xxd":
-            return XXD_ARGUMENTS.fullmatch("".join(f"{arg} " for arg in args)) is not None and _has_no_blanks(args)
+            return re.fullmatch(XXD_ARGUMENTS, "".join(f"{arg} " for arg in args)) is not None and _has_no_blanks(args)
         case "strings":  # it reads further arguments from `@FILE`
             return not any(arg.startswith("@") for arg in args)
         case "awk" | "gawk" | "mawk":
@@ -215,7 +215,7 @@ def _awk_only_reads(given: Arguments) -> bool:
         return False
     for operand in given.operands:  # the script is one of them
         after_print = operand.partition("print")[2]
-        if ">" in after_print or AWK_UNSAFE.search(operand.replace("||", " ")):
+        if ">" in after_print or re.search(AWK_UNSAFE, operand.replace("||", " ")):
             return False
     return True
 

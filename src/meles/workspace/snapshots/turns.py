@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from meles.core.errors import MelesError
 from meles.core.places import Places
 from meles.workspace.snapshots.compare import show_path, summarize
-from meles.workspace.snapshots.diff import read_versions, unified_diff
 from meles.workspace.snapshots.git import GitFailed, Repository
 from meles.workspace.snapshots.git_restore import GitRestorer
 from meles.workspace.snapshots.locks import hold_lock
@@ -118,6 +117,8 @@ class Snapshots:
 
     async def diff(self, ids: Sequence[str]) -> str:
         """Return one unified diff of what some turns changed together. The oldest id comes first."""
+        from meles.workspace.snapshots.diff import unified_diff
+
         return await self._run(lambda: unified_diff(self._store, self._combine(ids), self._check_cancelled))
 
     async def versions(self, ids: Sequence[str], only: str = "") -> list[FileVersions]:
@@ -176,6 +177,8 @@ class Snapshots:
 
     def _versions(self, ids: Sequence[str], only: str) -> list[FileVersions]:
         files = []
+        from meles.workspace.snapshots.diff import read_versions
+
         for path, change in sorted(self._combine(ids).items()):
             self._check_cancelled()
             if only in ("", show_path(path)) and (versions := read_versions(self._store, path, change)):
