@@ -20,7 +20,7 @@ from meles.workspace.shell import Shell
 if TYPE_CHECKING:
     from meles.workspace.snapshots import Snapshots, WindowKind
 
-HEAD_START_SECONDS = 0.2  # the snapshot waits this long, so that it does not delay the first request
+HEAD_START_SECONDS = 0.2  # a slow scan waits this long, so that it does not delay the first request
 
 
 class Changes:
@@ -51,31 +51,36 @@ class Changes:
         return Snapshots(self._places)
 
     def begin(self, emit: Emit) -> None:
-        """Arrange for a snapshot to be taken while the model thinks. Until `end`, a second call adds nothing."""
+        """Arrange for a slow scan to be made while the model thinks. Until `end`, a second call adds nothing."""
         self._emit = emit
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(HEAD_START_SECONDS, self._start_taking)
+            self._timer = asyncio.get_running_loop().call_later(HEAD_START_SECONDS, self._start_if_slow)
 
     async def wait_for_snapshot(self) -> None:
         """Wait until whatever happens next can be taken back."""
         await asyncio.shield(self._start_taking())
-        if not self.id:
-            self.id = self._taking_id
-            self.session.add(Snapshot(self.id, self.workspace))
+        self._record()
 
     @asynccontextmanager
-    async def acting(self, access: Access, kind: "WindowKind" = "call") -> AsyncIterator[None]:
-        """Count what changes during the block as the agent's, so that it can be taken back. Outside a turn, do not."""
+    async def acting(
+        self, access: Access, kind: "WindowKind" = "call", *, is_plain: bool = False
+    ) -> AsyncIterator[None]:
+        """Count what changes during the block as the agent's, so that it can be taken back. Outside a turn, do not.
+
+        A call that `is_plain` changes only files that a file tool names, and so needs no scan of the workspace.
+        """
         if self._timer is None:
             yield
             return
-        await self.wait_for_snapshot()
+        is_plain = is_plain and not any(shell.has_background_work for shell in self.shells)
+        if not (is_plain and await self._open_without_scan()):
+            await self.wait_for_snapshot()
         id = self.id
         self.may_have_changed = True
         await self.look()
         for path in access.edited_paths:
             await self.keep(path)
-        window = self.snapshots.open_window(id, kind)
+        window = self.snapshots.open_window(id, kind, is_plain=is_plain)
         try:
             yield
         finally:
@@ -116,15 +121,17 @@ class Changes:
         was_used = bool(self.id)
         self._timer = None
         self._taking = None
+        self._taking_id = ""
         self.id = ""
         self.may_have_changed = False
 
         if timer:
             timer.cancel()
-        if taking is None:
+        if taking:
+            taking.cancel()
+            await asyncio.wait([taking])
+        if not snapshot_id:
             return
-        taking.cancel()
-        await asyncio.wait([taking])
         try:
             if was_used:
                 self._report_losses(await self.snapshots.end(snapshot_id))
@@ -149,9 +156,34 @@ class Changes:
             emit(Notice(f"Not restored: {line}"))
         return unrestored
 
+    async def _open_without_scan(self) -> bool:
+        """Return whether a plain call can go ahead with no scan. One that is slow is not put off."""
+        if self._taking:
+            return False
+        if self.id:
+            return True
+        if not self.snapshots.is_quick_to_scan(self._other_roots()):
+            return False
+        self._taking_id = self._taking_id or self.snapshots.new_id()
+        try:
+            await self.snapshots.open(self._taking_id)
+        except MelesError:  # the scan will fail too, and say why
+            return False
+        self._record()
+        return True
+
+    def _record(self) -> None:
+        if not self.id:
+            self.id = self._taking_id
+            self.session.add(Snapshot(self.id, self.workspace))
+
+    def _start_if_slow(self) -> None:
+        if not self.snapshots.is_quick_to_scan(self._other_roots()):
+            self._start_taking()
+
     def _start_taking(self) -> "asyncio.Task[None]":
         if self._taking is None:
-            self._taking_id = self.snapshots.new_id()
+            self._taking_id = self._taking_id or self.snapshots.new_id()
             self._taking = asyncio.create_task(self._take(self._taking_id))
         return self._taking
 

@@ -45,7 +45,8 @@ class Checker:
                 await self._authorize(pair.old, change, emit)
         except Denied as denied:
             return Judgement(Evidence("unchecked", reason=_explain_denial(pairs, denied.denial)))
-        async with harness.changes.acting(Access("shell"), "check"):
+        # Of what the checks change, only files that the agent has already changed count, so they need no scan.
+        async with harness.changes.acting(Access("shell"), "check", is_plain=True):
             return await self._run(change, pairs, setup, emit)
 
     async def _authorize(self, check: Check, change: Change, emit: Emit) -> None:

@@ -23,14 +23,19 @@ from meles.engine.reach import reached_paths
 from meles.permissions.access import Access
 from meles.tools.bash import bash
 from meles.tools.context import CURRENT, Context
+from meles.tools.notebook import notebook_edit
+from meles.tools.patch import apply_patch
 from meles.tools.tool import Output, Tool, summarize
 from meles.tools.toolbox import is_mcp_name
+from meles.tools.write import edit, write
 from meles.workspace.output import capped
+from meles.workspace.shell_state import Carried
 
 if TYPE_CHECKING:
     from meles.engine.limits import Limit
 
 MAX_CONCURRENT_CALLS = 8
+FILE_TOOLS = (write, edit, apply_patch, notebook_edit)
 
 OnResult = Callable[[ToolCall, ToolResult], None]
 AfterEdit = Callable[[ToolResult], Awaitable[None]]  # adds to the edit's result
@@ -59,8 +64,9 @@ class CallState(Struct):
 
 
 class Gate:
-    """`acting` is entered for each call that may change something, and `on_file` is told of each file.
+    """`acting` is entered for each call that may change something, with whether the call is plain.
 
+    `on_file` is told of each file that a call has worked on.
     `before_edit` is awaited before the model edits a file, and what it returns is awaited if the edit succeeds.
     """
 
@@ -71,7 +77,7 @@ class Gate:
         authorizer: Authorizer,
         *,
         on_file: Callable[[Path], None],
-        acting: Callable[[Access], AbstractAsyncContextManager[None]],
+        acting: Callable[[Access, bool], AbstractAsyncContextManager[None]],
         before_edit: Callable[[Path, Emit], Awaitable[AfterEdit | None]],
     ) -> None:
         self.context = context
@@ -206,7 +212,7 @@ class Gate:
             after_edits = [await self._before_edit(path, emit) for path in valid.access.edited_paths]
         async with AsyncExitStack() as stack:
             if valid.access.kind != "read":
-                await stack.enter_async_context(self._acting(valid.access))
+                await stack.enter_async_context(self._acting(valid.access, self._is_plain(valid)))
             state.is_running = True
             output, after = await self._run_with_hooks(call, valid, emit)
 
@@ -255,6 +261,14 @@ class Gate:
             return self.context.policy.only_reads(self._validate(call).access)
         except Exception:
             return False  # running it will say what is wrong
+
+    def _is_plain(self, valid: ValidCall) -> bool:
+        """Return whether a call can change no files but those that its access names."""
+        if self._hooks.follows_calls_of(valid.tool):
+            return False
+        if valid.tool is bash:  # a variable or a function that an earlier command has set can make it do anything
+            return self.context.shell.carried == Carried() and self.context.policy.writes_no_file(valid.access)
+        return valid.tool in FILE_TOOLS
 
     async def _run_hooks(self, event: str, call: ToolCall, valid: ValidCall, emit: Emit, **fields: Any) -> HookResult:
         return await self._hooks.run_for_call(

@@ -176,6 +176,30 @@ class CommandCheck:
                 yield from filter(os.path.islink, self._disk.walk(top, follow_links=True))
 
 
+def writes_no_file(command: str, folder: Path, home: Path) -> bool:
+    """Return whether a command line surely changes no file. It may still read what it should not."""
+    disk = Disk(home)
+    script = Script(command, folder, disk)
+    if script.unclear or script.runs_unknown_code:
+        return False
+    if any(redirect.writes and not STANDARD_STREAM.fullmatch(redirect.target.text) for redirect in script.redirects):
+        return False
+    try:
+        for each in script.commands:
+            if each.words and not all(_only_reads(expand_command(each, place, disk)) for place in each.folders):
+                return False
+    except TooLarge:
+        return False
+    return True
+
+
+def _only_reads(invocation: Invocation) -> bool:
+    if not invocation.effects or not invocation.effects.read_only or _may_run_project_code(invocation):
+        return False
+    # An argument that is not known could be an option that writes, and echo has none.
+    return invocation.program == "echo" or (invocation.fully_known and invocation.folder is not None)
+
+
 def _may_run_project_code(invocation: Invocation) -> bool:
     """Return whether a command with a familiar name may still run code from the project."""
     if "/" in invocation.program:  # as in `./ls`

@@ -145,6 +145,12 @@ class Policy:
         read_only.mode = "read-only"
         return read_only._decide_command(access).verdict == "allow"
 
+    def writes_no_file(self, access: Access) -> bool:
+        """Return whether a command surely changes no file, whether or not it is allowed."""
+        from meles.permissions.commands import writes_no_file  # this loads the shell parser
+
+        return writes_no_file(access.target, access.path or self.workspace, self.home)
+
     def allows_any_command(self, *, sandboxed: bool) -> bool:
         """Return whether a command is approved whatever it says, as opposed to being allowed for what it says."""
         if self.mode == "read-only":

@@ -87,10 +87,9 @@ class Hooks:
         self, event: str, emit: Emit, tool: Tool, arguments: Json, access: Access, **fields: Any
     ) -> HookResult:
         """Run the hooks that are about a call. A patch is shown to them once for each of its files."""
-        subjects = (tool.name, *tool.aliases)
+        subjects = _subjects_for(tool)
         accesses = [access]
-        if tool is apply_patch:  # a hook that guards or formats what Edit and Write change must see these files too
-            subjects += ("Edit", "Write")
+        if tool is apply_patch:
             accesses = [Access.edit_of([path]) for path in access.edited_paths]
 
         results = []
@@ -102,6 +101,10 @@ class Hooks:
             if results[-1].block and event == "PreToolUse":
                 break
         return merge_for_files(results)
+
+    def follows_calls_of(self, tool: Tool) -> bool:
+        """Return whether a hook may run at the end of a call of this tool."""
+        return any(self._matching(event, _subjects_for(tool)) for event in ("PostToolUse", "PostToolUseFailure"))
 
     async def start_session(self, emit: Emit, *sources: str) -> str:
         """Run the SessionStart hooks for the first source, which the others stand for. Return their text."""
@@ -255,3 +258,10 @@ class Hooks:
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+
+
+def _subjects_for(tool: Tool) -> tuple[str, ...]:
+    """Return the names by which a hook's matcher can fit a tool."""
+    if tool is apply_patch:  # a hook that guards or formats what Edit and Write change must see these files too
+        return (tool.name, *tool.aliases, "Edit", "Write")
+    return (tool.name, *tool.aliases)

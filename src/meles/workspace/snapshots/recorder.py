@@ -40,6 +40,17 @@ class Recorder:
         self._running: dict[str, Tracker] = {}
         self._disowned: dict[bytes, Entry] = {}
 
+    def open(self, id: str) -> None:
+        """Start a turn without a scan. It may make only plain calls until `begin`."""
+        if id in self._running:
+            return
+        self._end_abandoned_turns()
+        tracker = self._tracker(id)
+        tracker.open()
+        tracker.turn.covers_shell = True  # since no command that writes has run
+        tracker.turn.unsaved = []
+        self._store.save_turn(id, tracker.turn)
+
     def begin(self, id: str, other_roots: Sequence[Path]) -> None:
         """Save the workspace and the other roots. If that fails, note it in the turn and raise SnapshotsOff."""
         self._end_abandoned_turns()
@@ -49,10 +60,11 @@ class Recorder:
         try:
             with self._store.removing_new_objects_on_failure():
                 tracker.begin()
-            turn.unsaved = []
+            turn.unsaved.remove(SHELL_NOT_COVERED)
             turn.covers_shell = True
         except MelesError as error:
-            turn.unsaved = [well_formed(f"{SHELL_NOT_COVERED} {error}")]
+            turn.unsaved.remove(SHELL_NOT_COVERED)
+            turn.unsaved.append(well_formed(f"{SHELL_NOT_COVERED} {error}"))
             turn.covers_shell = b"" in turn.tree
             raise SnapshotsOff(well_formed(str(error))) from None
         except OSError:
@@ -61,6 +73,12 @@ class Recorder:
             raise
         finally:
             self._store.save_turn(id, turn)
+
+    def expect_any_change(self, id: str) -> None:
+        """Note that commands are not covered until `begin` has succeeded. This needs no lock."""
+        if tracker := self._running.get(id):
+            tracker.turn.covers_shell = False
+            tracker.turn.unsaved.append(SHELL_NOT_COVERED)
 
     def has_news(self, id: str, busy_until: int) -> bool:
         """Return whether `look` is needed. This is quick, and needs no lock. A job has run until `busy_until`."""
@@ -91,10 +109,13 @@ class Recorder:
         tracker.keep(path)
         self._store.save_turn(id, tracker.turn)
 
-    def open_window(self, id: str, kind: WindowKind) -> Window:
+    def open_window(self, id: str, kind: WindowKind, is_plain: bool) -> Window:
         """Note that a call starts now. This and `close_window` are quick, and need no lock."""
         window = Window(time.time_ns(), STILL_OPEN, kind)
-        self._tracker(id).windows.append(window)
+        tracker = self._tracker(id)
+        tracker.windows.append(window)
+        if not is_plain:
+            tracker.has_only_plain_calls = False
         self._store.add_window(id, window)
         return window
 

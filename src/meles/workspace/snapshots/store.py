@@ -91,6 +91,12 @@ class Store:
     def load_index(self, root: Path) -> Index:
         return read_index(self._index_path(root))
 
+    def index_size(self, root: Path) -> int | None:
+        """Return the bytes in a folder's last scan, or None if it has had none."""
+        with suppress(OSError):
+            return self._index_path(root).stat().st_size
+        return None
+
     def save_index(self, root: Path, index: Index) -> None:
         self._index_path(root).unlink(missing_ok=True)  # ext4 waits for the disk when a rename replaces a file
         self._write_atomically(self._index_path(root), msgpack.encode(index))

@@ -2,6 +2,9 @@
 
 With a watcher, Meles looks at the changed folders whenever a call begins or ends, so it knows who did what. Without
 one, and for whatever the watcher missed, it scans at the end and compares the files' times with those of the calls.
+
+A plain call is one whose changes are known beforehand: a file tool's, or a command that only reads. While a turn makes
+no other, it can do without scans, and watch just the files that its tools write.
 """
 
 import os
@@ -16,6 +19,7 @@ from meles.core.text import well_formed
 from meles.workspace.snapshots.area import Area
 from meles.workspace.snapshots.compare import compare_trees, find_entry, show_path
 from meles.workspace.snapshots.entries import EntryReader
+from meles.workspace.snapshots.file_watcher import FileWatcher
 from meles.workspace.snapshots.git import GitFailed, Repository
 from meles.workspace.snapshots.ownership import find_window, was_moved_in
 from meles.workspace.snapshots.records import (
@@ -47,6 +51,8 @@ class Tracker:
         self._store = store
         self._check_cancelled = check_cancelled
         self._watcher: Watcher | None = None
+        self._file_watcher: FileWatcher | None = None  # from `open` until `begin`
+        self.has_only_plain_calls = True
         self._areas: list[Area] = []
         self._repository = Repository.find(places.workspace, places)
         self._git_stamp: object = None
@@ -54,8 +60,15 @@ class Tracker:
         self._scanned_at = turn.began
         self._just_kept: set[bytes] = set()
 
+    def open(self) -> None:
+        """Follow plain calls, without a scan. Any other call must wait for `begin`."""
+        self._file_watcher = FileWatcher(self._root)
+
     def begin(self) -> None:
-        """Save the state before the turn. Raise SnapshotsOff if a folder as a whole cannot be saved."""
+        """Save the state of the folders. Raise SnapshotsOff if one as a whole cannot be saved."""
+        if self._file_watcher:
+            self.look()
+            self._file_watcher = None
         self._watcher = Watcher.create(UNLISTED.fullmatch)
         self._begin_git()
         problems = []
@@ -74,6 +87,7 @@ class Tracker:
 
     def resume(self) -> None:
         """Take up a turn whose process has died."""
+        self.has_only_plain_calls = False
         for area in self._make_areas():
             if any(map(area.holds, self.turn.tree)):
                 area.keep_covering(self.turn.tree)
@@ -93,7 +107,8 @@ class Tracker:
     @property
     def has_news(self) -> bool:
         """Whether `look` has anything to do. This is cheap."""
-        watcher_has_news = self._watcher is not None and self._watcher.is_complete and self._watcher.has_news()
+        watcher = self._file_watcher or self._complete_watcher
+        watcher_has_news = watcher is not None and watcher.has_news()
         return watcher_has_news or bool(self._just_kept) or self._has_git_news()
 
     @property
@@ -117,16 +132,13 @@ class Tracker:
         now = time.time_ns()
         recent = [window for window in self.windows if window.end >= self._checked_at]
         calls = [window for window in recent if window.kind != "job"]
-        if self._watcher and self._watcher.is_complete:
-            folders = self._watcher.take()
-            scanned = self._scan(folders) if folders != set() else {}
-            changes = self._with_direct_reads(scanned, self._just_kept)
-            if calls:  # calls begin and end with a look, so these have lasted since the last one
-                self._take_in(dict.fromkeys(changes, calls), changes)
-            else:
-                self._take_in_by_time(changes, recent, self._checked_at)
-        else:
+        changes = self._read_watched_changes()
+        if changes is None:
             self._take_in_by_time(self._with_direct_reads({}, self._just_kept), self.windows, self._scanned_at)
+        elif calls:  # calls begin and end with a look, so these have lasted since the last one
+            self._take_in(dict.fromkeys(changes, calls), changes)
+        else:
+            self._take_in_by_time(changes, recent, self._checked_at)
         self._just_kept.clear()
         # A commit that appears while only a job runs, such as a server, is far more likely the user's.
         self._look_at_git(is_agents=any(window.kind == "call" for window in recent))
@@ -136,7 +148,9 @@ class Tracker:
         """Take in all that has changed."""
         self.look()
         now = time.time_ns()
-        changes = self._with_direct_reads(self._scan(None), self.turn.kept.keys())
+        has_seen_all = self.has_only_plain_calls and self._complete_watcher is not None
+        scanned = {} if has_seen_all else self._scan(None)
+        changes = self._with_direct_reads(scanned, self.turn.kept.keys())
         self._take_in_by_time(changes, self.windows, self._scanned_at)
         self._scanned_at = now
         for area in self._areas:
@@ -146,6 +160,8 @@ class Tracker:
         """Save a path that a tool is about to write, wherever it is, and the folders that lead to it."""
         reader = EntryReader(self._store)
         keys = [self._key_for(affected) for affected in self._paths_affected_by_writing(path)]
+        if self._file_watcher:
+            self._file_watcher.add(key for key in keys if key not in self.turn.kept)
         for key in keys:
             if key not in self.turn.kept:
                 is_listed = not any(UNLISTED.fullmatch(name) for name in key.split(b"/"))
@@ -168,6 +184,20 @@ class Tracker:
         return [Path(os.fsdecode(self._absolute(key))) for key in keys]
 
     # Finding changes
+
+    @property
+    def _complete_watcher(self) -> Watcher | None:
+        return self._watcher if self._watcher and self._watcher.is_complete else None
+
+    def _read_watched_changes(self) -> Changes | None:
+        """Return what has changed since the last look, or None if nothing is watching."""
+        if self._file_watcher:
+            return self._with_direct_reads({}, self._just_kept | self._file_watcher.take())
+        if watcher := self._complete_watcher:
+            folders = watcher.take()
+            scanned = self._scan(folders) if folders != set() else {}
+            return self._with_direct_reads(scanned, self._just_kept)
+        return None
 
     def _make_areas(self) -> list[Area]:
         roots = [self._places.workspace, *(Path(os.fsdecode(root)) for root in self.turn.other_roots)]

@@ -46,6 +46,7 @@ T = TypeVar("T")
 
 PRUNE_LOCK = "prune.lock"  # shared by all who use the store, and exclusive while it is pruned
 APPLY_LOCK = "apply.lock"  # exclusive while files are restored
+QUICK_INDEX_BYTES = 150_000  # about 5,000 files, which take 40 ms to scan
 
 
 class Snapshots:
@@ -66,11 +67,28 @@ class Snapshots:
         self._cancelled = threading.Event()
 
     def new_id(self) -> str:
+        """Return the id for the next turn, and forget what was disowned in the last."""
+        self._recorder.clear_disowned()
         return new_turn_id()
 
+    def is_quick_to_scan(self, other_roots: Sequence[Path]) -> bool:
+        """Return whether these folders and the workspace have been saved before, and hold few files."""
+        total = 0
+        for root in (self._places.workspace, *other_roots):
+            size = self._store.index_size(root)
+            if size is None:
+                return False
+            total += size
+        return total <= QUICK_INDEX_BYTES
+
+    async def open(self, id: str) -> None:
+        """Start a turn that covers only what `keep` is given. Await `begin` before any call that is not plain."""
+        await self._run(lambda: self._recorder.open(id), then_prune=True)
+
     async def begin(self, id: str, other_roots: Sequence[Path] = ()) -> None:
-        """Save the state before a turn. Raise SnapshotsOff if a folder as a whole cannot be saved."""
-        self._recorder.clear_disowned()
+        """Save the folders as they are now. Raise SnapshotsOff if a folder as a whole cannot be saved."""
+        async with self._busy:
+            self._recorder.expect_any_change(id)
         await self._run(lambda: self._recorder.begin(id, other_roots), error_type=SnapshotsOff, then_prune=True)
 
     async def look(self, id: str, busy_until: int = 0) -> None:
@@ -84,9 +102,9 @@ class Snapshots:
         """Save a path that a tool is about to write, wherever it is."""
         await self._run(lambda: self._recorder.keep(id, path))
 
-    def open_window(self, id: str, kind: WindowKind = "call") -> Window:
+    def open_window(self, id: str, kind: WindowKind = "call", *, is_plain: bool = False) -> Window:
         """Count what changes from now on as the agent's. Call `look` before this, and after `close_window`."""
-        return self._recorder.open_window(id, kind)
+        return self._recorder.open_window(id, kind, is_plain)
 
     def close_window(self, id: str, window: Window) -> None:
         self._recorder.close_window(id, window)
