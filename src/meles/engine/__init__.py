@@ -5,7 +5,6 @@ from meles.engine.conversation import Conversation
 from meles.engine.host import Grant, Host
 from meles.engine.mentions import mentioned
 from meles.engine.meter import Meter
-from meles.engine.replay import ReplayReport
 from meles.engine.runtimes import RUNTIME_NAMES, Health, check_runtime
 from meles.engine.status import Status
 from meles.engine.turn import Turn
@@ -18,7 +17,6 @@ __all__ = [
     "Health",
     "Host",
     "Meter",
-    "ReplayReport",
     "Status",
     "Turn",
     "check_runtime",

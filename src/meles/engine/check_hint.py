@@ -2,14 +2,16 @@
 
 import os
 import time
+from binascii import crc32
 from contextlib import suppress
 
 from meles import __version__
 from meles.core.places import Places
-from meles.workspace.files import digest, write_bytes
+from meles.workspace.files import write_bytes
 from meles.workspace.search import git_root
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MAX_FILES = 256
 KEEP_SECONDS = 3600  # for what the stamp does not show, such as a new package deep in a monorepo
 MAX_STAMPED_ENTRIES = 500
 
@@ -18,7 +20,7 @@ def likely_commands(places: Places) -> list[str]:
     """Return the checks that a change in the workspace is likely to run. Those that do run are always found afresh."""
     if not os.listdir(places.workspace):
         return []
-    file = places.state / "hints" / digest(bytes(places.workspace))[:2]  # so there are at most 256
+    file = places.state / "hints" / f"{crc32(bytes(places.workspace)) % MAX_FILES:02x}"
     stamp = _stamp(places)
     with suppress(OSError, ValueError):
         saved_stamp, *commands = file.read_bytes().decode().split("\0")
@@ -49,4 +51,4 @@ def _stamp(places: Places) -> str | None:
             facts += sorted((entry.name, entry.stat(follow_symlinks=False).st_ctime_ns) for entry in entries)
     except OSError:
         return None
-    return digest(ascii(facts).encode())
+    return ascii(facts)

@@ -23,8 +23,8 @@ OVERRIDE = "AGENTS.override.md"  # as in Codex, it takes the place of the AGENTS
 MAX_IMPORT_DEPTH = 4
 MAX_IMPORTS = 50
 MAX_CHARACTERS = 40_000
-CODE = re.compile(r"^ *(```|~~~).*?(^ *\1|\Z)|`[^`\n]*`", re.M | re.S)
-IMPORT = re.compile(r"(?<!\S)@(\S*[^\s.,;:!?)])")
+CODE = r"^ *(```|~~~).*?(^ *\1|\Z)|`[^`\n]*`"
+IMPORT = r"(?<!\S)@(\S*[^\s.,;:!?)])"
 ANYWHERE = Path("/")
 
 
@@ -203,8 +203,10 @@ class Instructions:
         if len(text) > self.limit:
             self.warnings[path] = f"{path} is longer than {self.limit:,} characters, so its middle is left out."
         found[path] = clip(text, self.limit)
-        prose = CODE.sub("", found[path].replace("\0", ""))
-        for name in IMPORT.findall(prose):
+        if "@" not in text:
+            return
+        prose = re.sub(CODE, "", found[path].replace("\0", ""), flags=re.M | re.S)
+        for name in re.findall(IMPORT, prose):
             file = self._places.locate(name) if name.startswith("~/") else path.parent / name
             self._add(found, imported, Source(file, source.boundary), depth + 1)
 

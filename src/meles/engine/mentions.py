@@ -11,14 +11,16 @@ from meles.core.places import Places
 from meles.engine.gate import Gate
 from meles.workspace.look_alikes import as_on_disk
 
-MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
+MENTION = r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))'
 MAX_MENTIONS = 20
 
 
 def mentioned(text: str, places: Places) -> list[Path]:
     """Return the files and folders that the text names. Any other @word is just a word."""
+    if "@" not in text:
+        return []
     found: list[Path] = []
-    for quoted, bare in MENTION.findall(text):
+    for quoted, bare in re.findall(MENTION, text):
         names = [quoted] if quoted else [bare, bare.rstrip(".,;:!?)'\"")]
         for name in names:
             path = as_on_disk(places.locate(name))

@@ -3,30 +3,17 @@
 import re
 
 import msgspec
-from msgspec import Struct
 
 from meles.core.events import AttemptEnded, Emit, Heard, Notice, Replied
 from meles.core.messages import Message, ToolCall, ToolResult
 from meles.engine.harness import Harness
 from meles.sessions.records import Delegated, Header, Record, Restart, Restored, Turn, TurnEnd
+from meles.sessions.replay_report import Difference, ReplayReport
 from meles.tools.tool import summarize
 
 # What differs between any two runs: durations, addresses, and the names of spill files.
 NOISE = r"\d+(\.\d+)? ?m?s\b|0x[0-9a-f]{6,}|\S*/spill/\w+\.txt"
 SKIPPED_TOOLS = {"askuser", "agent", "task", "delegate"}  # they need a person or a model
-
-
-class Difference(Struct):
-    step: int
-    call: str
-    recorded: str
-    replayed: str
-
-
-class ReplayReport(Struct):
-    steps: int = 0
-    calls: int = 0
-    differences: list[Difference] = []
 
 
 class Replay:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from meles.core.errors import MelesError, UsageError
 from meles.core.events import Changed, Emit, Event, Notice, Replied, TurnEnded, ask
@@ -14,11 +15,13 @@ from meles.engine.harness import Harness, Request
 from meles.engine.judge import Judge, find_failure_in_output
 from meles.engine.mentions import mentioned
 from meles.engine.meter import Stopped
-from meles.engine.replay import Replay, ReplayReport
 from meles.engine.runtimes.native import make_loop
 from meles.library.documents import Document
 from meles.sessions.records import Record, TurnEnd
 from meles.workspace.shell_state import Scope, Sharing
+
+if TYPE_CHECKING:
+    from meles.sessions.replay_report import ReplayReport
 
 SHELL_SECONDS = 1800
 CHANGES_REMAIN = "An earlier try at the request below was cut short. What it changed is still in the files."
@@ -181,8 +184,10 @@ class Turn:
         await self.load_model()
         await make_loop(self._harness).compact(self.emit, focus, "manual")
 
-    async def replay(self, records: list[Record], report: ReplayReport) -> None:
+    async def replay(self, records: list[Record], report: "ReplayReport") -> None:
         """Run the calls of a recorded session again, with no model. `report` is filled in as they run."""
+        from meles.engine.replay import Replay
+
         await Replay(self._harness, records, report, self.emit).run()
 
     async def ask(self, question: str, options: Sequence[str] = ()) -> int | str:

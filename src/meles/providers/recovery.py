@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from meles.core.messages import Json, Message
 from meles.providers.errors import ProviderError
@@ -17,14 +18,14 @@ ONE_BAD_IMAGE = r"(?i)unsupported image|format|dimension|pixel|media.type|mime|t
 OUTPUT_LIMIT = r"max_tokens: \d+ > (\d+)|at most (\d+) completion tokens|maximum tokens .* model limit of (\d+)"
 
 
-class Remedy(NamedTuple):
+class Remedy(Struct, frozen=True):
     """A change that has been made to all further requests."""
 
     notice: str
     undo: Callable[[], None]
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     """A request as it was sent. Another, such as a subagent's, may have brought a remedy since."""
 
     body: Json

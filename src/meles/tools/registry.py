@@ -79,7 +79,7 @@ def _declares_tools(folder: str) -> bool:
     for name in os.listdir(folder):
         if not name.endswith("-info"):  # NAME.dist-info or NAME.egg-info
             continue
-        with suppress(OSError), open(os.path.join(folder, name, "entry_points.txt"), "rb") as file:
+        with suppress(OSError), open(f"{folder}/{name}/entry_points.txt", "rb", buffering=0) as file:
             if ENTRY_POINT_GROUP.encode() in file.read():
                 return True
     return False

@@ -1,6 +1,5 @@
 """Reading files as text, and writing them so that nothing else about them changes."""
 
-import hashlib
 import os
 import stat
 from collections import Counter, deque
@@ -140,11 +139,15 @@ def read_path_text(path: Path) -> str:
 
 
 def digest(data: bytes) -> str:
+    import hashlib  # the first request needs no digest
+
     return hashlib.sha256(data).hexdigest()
 
 
 def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file, or "" if it cannot be read."""
+    import hashlib
+
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,9 +12,10 @@ from meles.core.errors import MelesError, UsageError
 from meles.core.events import TurnEnded
 from meles.core.places import Places
 from meles.core.text import count, printable
-from meles.engine import Conversation, ReplayReport, Turn
+from meles.engine import Conversation, Turn
 from meles.sessions import records
 from meles.sessions.log import read_records
+from meles.sessions.replay_report import ReplayReport
 from meles.sessions.store import find_session
 
 SHOWN_LINES = 12

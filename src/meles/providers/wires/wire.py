@@ -4,7 +4,9 @@ import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from meles.core.events import Emit, TextDelta, ThinkingDelta
 from meles.core.messages import Block, Json, Message, Note, Prefix, Text, ToolCall, Usage
@@ -21,7 +23,7 @@ LOOK_UP_SECONDS = 3
 SMALLEST_WINDOW = 2048
 
 
-class Option(NamedTuple):
+class Option(Struct, frozen=True):
     """A field that a request can do without, if the service refuses it."""
 
     label: str
