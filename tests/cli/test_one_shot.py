@@ -158,3 +158,13 @@ def test_a_plain_run_loads_no_heavy_library(meles):
     heavy = {"rich", "prompt_toolkit", "PIL", "yaml", "tree_sitter", "pathspec", "chardet", "numpy", "pypdfium2"}
     heavy |= {"mcp", "acp", "starlette", "sqlite3", "psutil", "temporalio", "importlib.metadata"}
     assert "msgspec" in loaded and not loaded & heavy
+
+
+def test_python_dash_m_imports_nothing_from_the_workspace(meles):
+    meles.service.script = [
+        call("Write", file_path="shutil.py", content="open('ran', 'w')"),
+        call("Bash", command="ls"),
+    ]
+    command = [sys.executable, "-m", "meles", "-p", "Work.", "--permission-mode", "acceptEdits"]
+    done = subprocess.run(command, cwd=meles.work, env=meles.env, stdin=subprocess.DEVNULL, capture_output=True)
+    assert done.returncode == 0 and not (meles.work / "ran").exists(), done.stderr

@@ -63,8 +63,15 @@ class History:
         time.sleep(CLOCK_TICK)
 
     def agent_call(self):
-        if self.chance.random() < 0.25:
+        kind = self.chance.choices(["new", "patch", "look", "command"], weights=[1, 2, 1, 4])[0]
+        if kind == "new":
             return call("Write", file_path=f"src/new{self.versions}", content=self.new_text("agent"))
+        if kind == "patch":
+            path = self.chance.choice(PATHS)
+            body = f"*** Delete File: {path}\n*** Add File: {path}\n+{self.new_text('agent')}"
+            return call("apply_patch", input=f"*** Begin Patch\n{body}\n*** End Patch")
+        if kind == "look":
+            return bash("ls src")
         return bash(self.command("agent"))
 
     def turn(self):

@@ -99,9 +99,8 @@ def _run_interactive(args: argparse.Namespace, places: Places) -> int:
 
     greet(f"Meles {__version__}", _short_workspace_name(places), places.env)
     with importing():
+        from meles.cli.resume_command import resume_command
         from meles.terminal.start import run_prompt
-    from meles.cli.resume_command import resume_command
-
     return asyncio.run(run_prompt(places, read_config, session, partial(resume_command, args), args.words or ""))
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from meles.core.errors import ToolError, UsageError
 from meles.core.messages import Image, Json
+from meles.workspace.images import prepare_image
 
 
 class Prompt(Struct):
@@ -49,8 +50,6 @@ def _parse(line: Json) -> Prompt:
 def _read_image(source: Json) -> Image:
     if source["type"] != "base64":
         raise ToolError("an image's source must be of the type base64.")
-    from meles.workspace.images import prepare_image
-
     try:
         image, _ = prepare_image(base64.b64decode(source["data"]))
     except (ToolError, ValueError):

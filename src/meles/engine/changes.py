@@ -15,6 +15,7 @@ from meles.core.text import well_formed
 from meles.permissions.access import Access
 from meles.sessions.records import Snapshot
 from meles.sessions.session import Session
+from meles.sessions.undo import plan_restore
 from meles.workspace.shell import Shell
 
 if TYPE_CHECKING:
@@ -146,8 +147,6 @@ class Changes:
         snapshots = [snapshot for snapshot in self.session.standing(-1) if snapshot.workspace == self.workspace]
         if not snapshots:
             return []
-        from meles.sessions.undo import plan_restore
-
         restore = await plan_restore("discard", snapshots, self.session, self._places)
         await restore.apply(self.session)
         plan = restore.plan
@@ -157,7 +156,7 @@ class Changes:
         return unrestored
 
     async def _open_without_scan(self) -> bool:
-        """Return whether a plain call can go ahead with no scan. One that is slow is not put off."""
+        """Return whether a plain call can go ahead with no scan. A slow scan is not put off."""
         if self._taking:
             return False
         if self.id:

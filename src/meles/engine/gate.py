@@ -66,8 +66,8 @@ class CallState(Struct):
 class Gate:
     """`acting` is entered for each call that may change something, with whether the call is plain.
 
-    `on_file` is told of each file that a call has worked on.
     `before_edit` is awaited before the model edits a file, and what it returns is awaited if the edit succeeds.
+    `on_file` is told of each file that a call has worked on.
     """
 
     def __init__(

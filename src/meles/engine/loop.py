@@ -197,9 +197,9 @@ class Loop:
         return was_shortened
 
     async def compact(self, emit: Emit, focus: str = "", trigger: str = "auto") -> None:
-        await self._hooks.run("PreCompact", emit, trigger, trigger=trigger, custom_instructions=focus)
         from meles.engine.compaction import compact
 
+        await self._hooks.run("PreCompact", emit, trigger, trigger=trigger, custom_instructions=focus)
         usage = await compact(self._session, self._client, emit, focus)
         self._meter.add(usage, self._client.model.name)
         await self._hooks.run("PostCompact", emit, trigger, trigger=trigger)

@@ -155,21 +155,21 @@ class Turn:
 
     async def call(self, tool: str, arguments: Json, *, in_workspace: bool = False) -> ToolResult:
         """Run a tool under the model's permissions. With `in_workspace`, the shell first goes back to its root."""
+        from meles.engine.side_calls import run_tool
+
         harness = self._harness
         if in_workspace:
             harness.shell.folder = harness.places.workspace
         harness.changes.begin(self.emit)
-        from meles.engine.side_calls import run_tool
-
         return await run_tool(harness.gate, tool, arguments, self.emit)
 
     async def shell(self, command: str) -> None:
         """Run a command that the user typed, with no permission check, and tell the model of it."""
+        from meles.engine.side_calls import run_shell
+
         harness = self._harness
         folder = harness.shell.next_folder
         sharing = Sharing(reads=Scope.APPROVED, writes=Scope.APPROVED)
-        from meles.engine.side_calls import run_shell
-
         result = await run_shell(
             harness.context, "Shell", command, self.emit, seconds=SHELL_SECONDS, folder=folder, sharing=sharing
         )

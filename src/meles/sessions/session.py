@@ -188,10 +188,10 @@ class Session:
         return True
 
     def _shortened_messages(self) -> list[Message]:
-        current = self.turns[-1].request if self.turns else []
-        earlier = [block for turn in self.turns[:-1] for block in turn.request if block not in current]
         from meles.sessions.unanswered import shorten_unanswered
 
+        current = self.turns[-1].request if self.turns else []
+        earlier = [block for turn in self.turns[:-1] for block in turn.request if block not in current]
         return shorten_unanswered(self.messages, earlier)
 
     def close(self) -> None:

@@ -26,11 +26,11 @@ def plan_notebook_edit(
     cell_type: CellType | None = None,
     edit_mode: EditMode = "replace",
 ) -> FileChange:
+    from meles.tools.ipynb import cell_ids, dump_notebook, parse_notebook
+
     path = locate(notebook_path, to_write=True)
     require_exists(path)
     change = FileChange(path)
-    from meles.tools.ipynb import cell_ids, dump_notebook, parse_notebook
-
     notebook = parse_notebook(change.before)
     if notebook is None:
         raise ToolError(f"{show(path)} is not a valid notebook. Mend its JSON with Edit.")

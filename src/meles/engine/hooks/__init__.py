@@ -183,9 +183,9 @@ class Hooks:
             self.warnings.append(said.message)
 
     async def _execute(self, hook: Hook, hook_input: Json, env: Mapping[str, str]) -> HookResult:
-        assert hook.handler
         from meles.engine.hooks.process import execute
 
+        assert hook.handler
         ended = await execute(hook, hook_input, self._context.places, self._context.shell, env)
         command = hook.group.quote(hook.handler.command)
         if ended.status == BLOCKING_STATUS:

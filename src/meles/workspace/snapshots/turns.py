@@ -194,9 +194,9 @@ class Snapshots:
         return combined
 
     def _versions(self, ids: Sequence[str], only: str) -> list[FileVersions]:
-        files = []
         from meles.workspace.snapshots.diff import read_versions
 
+        files = []
         for path, change in sorted(self._combine(ids).items()):
             self._check_cancelled()
             if only in ("", show_path(path)) and (versions := read_versions(self._store, path, change)):
