@@ -1,6 +1,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import pytest
 from support import YOLO, alive, written_pid
@@ -152,12 +153,13 @@ def test_doctor_and_models(meles):
     assert "OPENROUTER_API_KEY" in meles.cli("models", "gemini").stdout
 
 
-def test_a_plain_run_loads_no_heavy_library(meles):
+@pytest.mark.parametrize(("reply", "needed"), [("Hello.", set()), (call("Bash", command="ls"), {"tree_sitter"})])
+def test_a_plain_run_loads_no_heavy_library(meles, reply, needed):
     meles.env["PYTHONPROFILEIMPORTTIME"] = "1"
-    loaded = {line.rpartition("|")[2].strip() for line in meles.run(call("Bash", command="ls")).stderr.splitlines()}
+    loaded = {line.rpartition("|")[2].strip() for line in meles.run(reply).stderr.splitlines()}
     heavy = {"rich", "prompt_toolkit", "PIL", "yaml", "tree_sitter", "pathspec", "chardet", "numpy", "pypdfium2"}
-    heavy |= {"mcp", "acp", "starlette", "sqlite3", "psutil", "temporalio", "importlib.metadata"}
-    assert "msgspec" in loaded and not loaded & heavy
+    heavy |= {"mcp", "acp", "starlette", "sqlite3", "psutil", "temporalio", "importlib.metadata", "opentelemetry"}
+    assert "msgspec" in loaded and loaded & heavy == needed
 
 
 def test_python_dash_m_imports_nothing_from_the_workspace(meles):
