@@ -138,7 +138,14 @@ def test_a_refused_connection_is_a_clear_error(meles, waits):
 
 
 @pytest.mark.parametrize(
-    "sent", [b"", b"nonsense\r\n\r\n", b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n9\r\ndata", None]
+    "sent",
+    [
+        b"",
+        b"nonsense\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n9\r\ndata",
+        b"HTTP/1.1 503 Busy\r\nserver: caf\xe9\r\ncontent-length: 0\r\nconnection: close\r\n\r\n",
+        None,
+    ],
 )
 def test_a_broken_or_silent_server_is_retried(meles, listen, waits, sent):
     def serve(client):

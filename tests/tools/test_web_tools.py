@@ -193,6 +193,11 @@ def test_the_connection_goes_to_a_checked_address_that_answers(meles, serve, mon
     assert checked.asked == ["/"] and not usual.asked
 
 
+def test_a_header_that_is_not_ascii_does_not_stop_a_page(meles, site):
+    site.pages["/"] = (200, {"content-type": "text/plain; title=caf\xe9"}, b"the page")
+    assert "the page" in fetch(meles, site.url).text
+
+
 def test_certificates_are_checked(meles, serve, monkeypatch, tmp_path):
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("localhost").configure_cert(tls)

@@ -14,7 +14,7 @@ from pyreqwest.response import Response
 
 from meles.core.messages import Json
 from meles.providers.errors import OK, ProviderError, error_from_response
-from meles.web.transport import AT_ONCE, describe_error, new_client
+from meles.web.transport import AT_ONCE, describe_error, new_client, read_headers
 
 MAX_ERROR_BYTES = 65536
 CERTIFICATE_HINT = "SSL_CERT_FILE can name a file of certificates to trust."
@@ -113,4 +113,4 @@ async def _read_error(response: Response, idle: float) -> ProviderError:
         if chunk is None:
             break
         body += chunk
-    return error_from_response(response.status, dict(response.headers.items()), body.decode(errors="replace"))
+    return error_from_response(response.status, read_headers(response), body.decode(errors="replace"))

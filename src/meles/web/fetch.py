@@ -13,7 +13,7 @@ from pyreqwest.response import Response
 
 from meles.core.addresses import is_public
 from meles.core.errors import ToolError
-from meles.web.transport import AT_ONCE, CONNECT_SECONDS, describe_error, new_client
+from meles.web.transport import AT_ONCE, CONNECT_SECONDS, describe_error, new_client, read_headers
 
 MAX_BYTES = 5 * 2**20
 SECONDS_PER_ADDRESS = 2  # to connect, while the host has another address to try
@@ -84,12 +84,13 @@ async def _get_from(url: str, address: str | None, connect_seconds: float) -> Pa
 
 async def _read_page(url: str, response: Response) -> Page:
     page = Page(url, response.status)
-    location = response.headers.get("location")
+    headers = read_headers(response)
+    location = headers.get("location")
     if location and response.status in REDIRECT_STATUSES:
         page.redirect = urljoin(url, location)
         return page
 
-    content_type = response.headers.get("content-type")
+    content_type = headers.get("content-type")
     if content_type:
         header = Message()  # the standard library's parser of this header
         header["content-type"] = content_type

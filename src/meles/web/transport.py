@@ -2,11 +2,13 @@
 
 import os
 import re
+from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import urlsplit
 
 from pyreqwest.client import Client, ClientBuilder
 from pyreqwest.exceptions import DetailedPyreqwestError
+from pyreqwest.response import Response
 
 from meles import __version__
 
@@ -49,6 +51,15 @@ def new_client(url: str, address: str | None = None, connect_seconds: float = CO
 def _has_tls_proxy() -> bool:
     """Return whether plain HTTP may go through a proxy that is itself reached over TLS."""
     return any("https:" in os.environ.get(name, "").lower() for name in PLAIN_PROXY_VARIABLES)
+
+
+def read_headers(response: Response) -> dict[str, str]:
+    """Return a response's headers, without those that the library refuses to read because they are not ASCII."""
+    headers = {}
+    for name in response.headers:
+        with suppress(ValueError):
+            headers[name] = response.get_header(name) or ""
+    return headers
 
 
 def describe_error(error: Exception) -> str:
