@@ -31,6 +31,6 @@ def run() -> None:
 
 if __name__ == "__main__":
     # `python -m` puts the current folder on the path, where a model could write a module that Meles imports later.
-    if sys.path[0] == os.getcwd():
+    if not sys.flags.safe_path:
         del sys.path[0]
     run()

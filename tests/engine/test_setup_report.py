@@ -6,7 +6,7 @@ def test_doctor_says_what_is_taken_from_each_file_and_runs_nothing(meles):
     hooks = {"Stop": [{"hooks": [{"command": "touch ran"}, {"type": "prompt", "prompt": "Done?"}]}]}
     settings = {"permissions": {"deny": ["Read(.env)", "Workflow"]}, "hooks": hooks, "statusLine": {}}
     files = {
-        ".claude/settings.json": (settings, "2 deny rules; 1 hook (Stop)", ["Workflow", "`prompt`", "statusLine"]),
+        ".claude/settings.json": (settings, "1 deny rule; 1 hook (Stop)", ["Workflow", "`prompt`", "statusLine"]),
         ".mcp.json": ({"a": {"command": "touch ran", "autoApprove": []}}, "the MCP server a", ["autoApprove"]),
         "AGENTS.md": ("Old.", "", ["AGENTS.override.md takes its place"]),
         "AGENTS.override.md": ("New.", "instructions", []),

@@ -153,6 +153,13 @@ def test_a_file_that_no_longer_loads_breaks_its_tests(meles):
     assert "SyntaxError" in evidence["messages"]["tests/test_shop.py"] and evidence["checks"][0]["passed"] == 1
 
 
+def test_an_error_that_breaks_many_tests_is_printed_once(meles):
+    shop(meles, {"tests/test_many.py": "import shop\ndef test_a(): pass\ndef test_b(): pass\n"})
+    meles.file("shop.py", "def total(:\n")
+    printed = meles.cli("verify").stdout
+    assert "test_many.py::test_b" in printed and printed.count("SyntaxError") == 2  # once for each file
+
+
 @pytest.mark.parametrize("ending", ["os._exit(0)", "pytest.exit('Bye', 0)", "os.kill(os.getpid(), 9)"])
 def test_a_run_that_ends_early_fails_whatever_its_status(meles, ending):
     shop(meles, OTHER)

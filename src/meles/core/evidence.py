@@ -95,9 +95,15 @@ class Evidence(Struct):
     def describe_tests(self, ids: list[str]) -> list[str]:
         """Return indented lines that name the tests, each followed by its message if it has one."""
         lines = []
+        previous: list[str] = []
         for id in ids[:MAX_LISTED]:
             lines.append(f"  {one_line(id, 300)}")
-            lines += [f"    {line}" for line in self.messages.get(id, "").splitlines()]
+            message = self.messages.get(id, "").splitlines()
+            if len(message) > 1 and message == previous:
+                lines.append("    The same error.")
+            else:
+                lines += [f"    {line}" for line in message]
+            previous = message
         if len(ids) > MAX_LISTED:
             lines.append(f"  and {len(ids) - MAX_LISTED:,} more")
         return lines

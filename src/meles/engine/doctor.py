@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from meles import __version__
 from meles.config.layers import Config
-from meles.core.errors import MelesError, UsageError
+from meles.core.errors import MelesError, UsageError, missing_extra
 from meles.core.places import Places
 from meles.engine.tool_context import find_doubtful_settings, new_toolbox
 from meles.permissions.policy import Policy
@@ -41,7 +41,7 @@ async def check_health(places: Places, config: Config, *, is_live: bool = False)
     if embedded.is_installed():
         checks.append(Check("local", "ok", "installed"))
     else:
-        checks.append(Check("local", "warn", "the extra is not installed"))
+        checks.append(Check("local", "warn", str(missing_extra("A model on this machine", "local"))))
     checks += _check_sandbox(places, config)
     for program, advice in PROGRAMS.items():
         found = shutil.which(program, path=places.env.get("PATH"))

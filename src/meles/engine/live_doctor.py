@@ -92,7 +92,7 @@ def _advice(error: ProviderError, model: Model) -> str:
     if error.kind == "sign_in":
         return ""  # the message names the cure
     if error.kind == "credentials":
-        return f"The request was sent {_credentials(model)}."
+        return f"The request was sent {_credentials(model)}, so that is what to check."
     if error.kind == "quota":
         return "The key is good, but its account has no credit or quota left."
     if error.status is None:

@@ -183,11 +183,12 @@ class _Survey:
             if name not in ("allow", "ask", "deny"):
                 report.taken.append(name)
             elif value:
-                report.taken.append(count(len(value), f"{name} rule"))
                 rules = Rules(
                     value, self._places.workspace, self._places.user_home, self._toolbox.names, restrict=False
                 )
                 about_no_tool = [rule.text for rule in rules.all if not self._has_tool_for(rule)]
+                if usable := len(rules.all) - len(about_no_tool):
+                    report.taken.append(count(usable, f"{name} rule"))
                 if about_no_tool:
                     report.not_taken.append(f"{', '.join(about_no_tool)} in `{name}`: Meles has no such tool")
 

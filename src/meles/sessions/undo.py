@@ -47,7 +47,10 @@ class Restore(Struct):
         if plan.conflicts:
             lines += ["Changed since, and so left alone:", *_as_list(plan.conflicts)]
         if plan.conflicts and not self.skips_conflicts:
-            lines.append(f"The next {self.how} tries this turn again. To leave these as they are, add --skip to it.")
+            lines.append(
+                f"The next {self.how} tries this turn again. Put your own edits aside first, "
+                "or add --skip to leave these as they are."
+            )
         if plan.unsaved:
             lines += ["Not covered in full:", *_as_list(plan.unsaved)]
         return "\n".join(lines)

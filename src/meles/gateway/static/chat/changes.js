@@ -113,7 +113,8 @@ export function Changes({ chat, conversation }) {
   if (!data) return html`<div class="page"><p class="blank">${error || "Loading…"}</p></div>`;
   const { files } = data;
   if (!files.length && !error) {
-    return html`<${Empty} title="No changes"><p>The files that this chat changes appear here.</p>${running}<//>`;
+    const title = chat.busy ? "At work" : "No changes";
+    return html`<${Empty} title=${title}><p>The files that this chat changes appear here.</p>${running}<//>`;
   }
 
   const total = (field) => files.reduce((sum, file) => sum + file[field], 0);
