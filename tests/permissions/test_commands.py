@@ -33,6 +33,8 @@ READ_ONLY = table(r"""
     [ -f a.txt ] && echo yes; if test -d sub; then ls sub; else pwd; fi; [[ -d sub ]]
     cat <<'EOF'⏎$(touch x) `touch y`⏎EOF
     cat <<EOF | wc -l⏎plain $USER⏎EOF
+    echo x > /dev/stderr
+    cat < a.txt > /dev/null
     ls \⏎  -l # touch x⏎⏎# more⏎pwd
     echo 'a;b' "c && d" e\;f 'é $(x)' | head -1
     for n in 1 2; do echo hi; done
@@ -42,6 +44,8 @@ READ_ONLY = table(r"""
 NOT_READ_ONLY = table(r"""
     git status && touch x
     ls; touch x
+    echo x < a.txt > /dev/stdin
+    { echo x > /dev/stdout; } 1< a.txt
     ls | tee x
     ls & touch x
     ls⏎touch x

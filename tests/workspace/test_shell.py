@@ -112,3 +112,15 @@ def test_a_command_that_starts_as_another_ends_has_a_reaper(shell):
         assert len(children() - before) == 2
 
     run(shell, steps)
+
+
+def test_a_command_is_busy_no_longer_once_it_has_been_waited_for(shell):
+    async def steps(is_released):
+        for _ in range(20):
+            command = await shell.start("echo done", 1000)
+            await command.wait()
+            ended = shell.busy_until
+            await asyncio.sleep(0.005)
+            assert shell.busy_until == ended
+
+    run(shell, steps)

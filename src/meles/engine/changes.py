@@ -21,7 +21,7 @@ from meles.workspace.shell import Shell
 if TYPE_CHECKING:
     from meles.workspace.snapshots import Snapshots, WindowKind
 
-HEAD_START_SECONDS = 0.2  # a slow scan waits this long, so that it does not delay the first request
+HEAD_START_SECONDS = 0.2  # the snapshot waits this long, so that it does not delay the first request
 
 
 class Changes:
@@ -40,7 +40,9 @@ class Changes:
         self._folders = folders
         self.workspace = well_formed(str(places.workspace))
         self._timer: asyncio.TimerHandle | None = None  # set from `begin` to `end`
-        self._taking: asyncio.Task[None] | None = None
+        self._opening: asyncio.Task[None] | None = None  # begins the snapshot without a scan
+        self._taking: asyncio.Task[None] | None = None  # scans
+        self._always_scans = False  # once a call has needed it, since that call may have left something running
         self._taking_id = ""
         self._emit: Emit = ignore
         self._reported: set[str] = set()
@@ -52,10 +54,10 @@ class Changes:
         return Snapshots(self._places)
 
     def begin(self, emit: Emit) -> None:
-        """Arrange for a slow scan to be made while the model thinks. Until `end`, a second call adds nothing."""
+        """Arrange for the snapshot to begin while the model thinks. Until `end`, a second call adds nothing."""
         self._emit = emit
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(HEAD_START_SECONDS, self._start_if_slow)
+            self._timer = asyncio.get_running_loop().call_later(HEAD_START_SECONDS, self._start)
 
     async def wait_for_snapshot(self) -> None:
         """Wait until whatever happens next can be taken back."""
@@ -64,24 +66,27 @@ class Changes:
 
     @asynccontextmanager
     async def acting(
-        self, access: Access, kind: "WindowKind" = "call", *, is_plain: bool = False
+        self, access: Access, kind: "WindowKind" = "call", *, needs_scan: bool = True
     ) -> AsyncIterator[None]:
         """Count what changes during the block as the agent's, so that it can be taken back. Outside a turn, do not.
 
-        A call that `is_plain` changes only files that a file tool names, and so needs no scan of the workspace.
+        Without `needs_scan`, only changes to files that a file tool has named are sure to be covered.
         """
+        if needs_scan:
+            self._always_scans = True
         if self._timer is None:
             yield
             return
-        is_plain = is_plain and not any(shell.has_background_work for shell in self.shells)
-        if not (is_plain and await self._open_without_scan()):
-            await self.wait_for_snapshot()
+        if any(self.snapshots.must_scan_before_writing(path) for path in access.edited_paths):
+            self._always_scans = True
+        await asyncio.shield(self._start())
+        self._record()
         id = self.id
         self.may_have_changed = True
         await self.look()
         for path in access.edited_paths:
             await self.keep(path)
-        window = self.snapshots.open_window(id, kind, is_plain=is_plain)
+        window = self.snapshots.open_window(id, kind, needs_scan=self._always_scans)
         try:
             yield
         finally:
@@ -115,22 +120,22 @@ class Changes:
         return []
 
     async def end(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if tasks := [task for task in (self._opening, self._taking) if task]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
         await self.look()
-        timer = self._timer
-        taking = self._taking
         snapshot_id = self._taking_id
         was_used = bool(self.id)
         self._timer = None
+        self._opening = None
         self._taking = None
         self._taking_id = ""
         self.id = ""
         self.may_have_changed = False
 
-        if timer:
-            timer.cancel()
-        if taking:
-            taking.cancel()
-            await asyncio.wait([taking])
         if not snapshot_id:
             return
         try:
@@ -155,36 +160,35 @@ class Changes:
             emit(Notice(f"Not restored: {line}"))
         return unrestored
 
-    async def _open_without_scan(self) -> bool:
-        """Return whether a plain call can go ahead with no scan. A slow scan is not put off."""
-        if self._taking:
-            return False
-        if self.id:
-            return True
-        if not self.snapshots.is_quick_to_scan(self._other_roots()):
-            return False
-        self._taking_id = self._taking_id or self.snapshots.new_id()
-        try:
-            await self.snapshots.open(self._taking_id)
-        except MelesError:  # the scan will fail too, and say why
-            return False
-        self._record()
-        return True
+    def _can_put_off_scan(self) -> bool:
+        """Return whether the scan can wait for a call that needs it. A slow one is made while the model thinks."""
+        return not self._always_scans and not self._taking and self.snapshots.is_quick_to_scan(self._other_roots())
 
-    def _record(self) -> None:
-        if not self.id:
-            self.id = self._taking_id
-            self.session.add(Snapshot(self.id, self.workspace))
-
-    def _start_if_slow(self) -> None:
-        if not self.snapshots.is_quick_to_scan(self._other_roots()):
-            self._start_taking()
+    def _start(self) -> "asyncio.Task[None]":
+        """Begin the snapshot, with a scan unless that can be put off."""
+        if not self._can_put_off_scan():
+            return self._start_taking()
+        if self._opening is None:
+            self._taking_id = self.snapshots.new_id()
+            self._opening = asyncio.create_task(self._open(self._taking_id))
+        return self._opening
 
     def _start_taking(self) -> "asyncio.Task[None]":
         if self._taking is None:
             self._taking_id = self._taking_id or self.snapshots.new_id()
             self._taking = asyncio.create_task(self._take(self._taking_id))
         return self._taking
+
+    async def _open(self, id: str) -> None:
+        try:
+            await self.snapshots.begin_without_scan(id)
+        except MelesError:  # the scan will fail too, and say why
+            await self._start_taking()
+
+    def _record(self) -> None:
+        if not self.id:
+            self.id = self._taking_id
+            self.session.add(Snapshot(self.id, self.workspace))
 
     async def _take(self, id: str) -> None:
         try:

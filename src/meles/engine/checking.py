@@ -46,7 +46,7 @@ class Checker:
         except Denied as denied:
             return Judgement(Evidence("unchecked", reason=_explain_denial(pairs, denied.denial)))
         # Of what the checks change, only files that the agent has already changed count, so they need no scan.
-        async with harness.changes.acting(Access("shell"), "check", is_plain=True):
+        async with harness.changes.acting(Access("shell"), "check", needs_scan=False):
             return await self._run(change, pairs, setup, emit)
 
     async def _authorize(self, check: Check, change: Change, emit: Emit) -> None:

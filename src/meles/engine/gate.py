@@ -64,7 +64,7 @@ class CallState(Struct):
 
 
 class Gate:
-    """`acting` is entered for each call that may change something, with whether the call is plain.
+    """`acting` is entered for each call that may change something, with whether undo needs a scan for it.
 
     `before_edit` is awaited before the model edits a file, and what it returns is awaited if the edit succeeds.
     `on_file` is told of each file that a call has worked on.
@@ -212,7 +212,7 @@ class Gate:
             after_edits = [await self._before_edit(path, emit) for path in valid.access.edited_paths]
         async with AsyncExitStack() as stack:
             if valid.access.kind != "read":
-                await stack.enter_async_context(self._acting(valid.access, self._is_plain(valid)))
+                await stack.enter_async_context(self._acting(valid.access, self._needs_scan(valid)))
             state.is_running = True
             output, after = await self._run_with_hooks(call, valid, emit)
 
@@ -262,13 +262,13 @@ class Gate:
         except Exception:
             return False  # running it will say what is wrong
 
-    def _is_plain(self, valid: ValidCall) -> bool:
-        """Return whether a call can change no files but those that its access names."""
+    def _needs_scan(self, valid: ValidCall) -> bool:
+        """Return whether a call could change other files than those that its access names."""
         if self._hooks.follows_calls_of(valid.tool):
-            return False
+            return True
         if valid.tool is bash:  # a variable or a function that an earlier command has set can make it do anything
-            return self.context.shell.carried == Carried() and self.context.policy.writes_no_file(valid.access)
-        return valid.tool in FILE_TOOLS
+            return self.context.shell.carried != Carried() or not self.context.policy.writes_no_file(valid.access)
+        return valid.tool not in FILE_TOOLS
 
     async def _run_hooks(self, event: str, call: ToolCall, valid: ValidCall, emit: Emit, **fields: Any) -> HookResult:
         return await self._hooks.run_for_call(

@@ -173,7 +173,7 @@ class Harness:
         self.unsent_request = None
 
     @asynccontextmanager
-    async def acting(self, access: Access, is_plain: bool = False) -> AsyncIterator[None]:
+    async def acting(self, access: Access, needs_scan: bool = True) -> AsyncIterator[None]:
         """Make what a call changes undoable. Raise Denied if an attempt in a copy would edit the original."""
         await self.shell.startup_state()  # it runs unconfined, so it must not run anything that a call has written
         for path in access.edited_paths:
@@ -183,10 +183,10 @@ class Harness:
             return
         parent = self.parent
         if parent is None:
-            async with self.changes.acting(access, is_plain=is_plain):
+            async with self.changes.acting(access, needs_scan=needs_scan):
                 yield
         elif self.is_subagent:
-            async with parent.acting(access, is_plain):
+            async with parent.acting(access, needs_scan):
                 yield
         else:
             # What it changes outside its copy is changed for good, so the original's snapshot must have that.

@@ -107,6 +107,8 @@ class CommandCheck:
                     yield None
                 elif not STANDARD_STREAM.fullmatch(name):
                     yield resolve_name(name, folder)
+                elif redirect.writes and not _is_no_file(name, self._script):
+                    yield None
 
     def _check_unknown_redirect(self, redirect: Redirect, needs_approval: bool) -> Iterator[Decision]:
         reason = f"the file behind {quote(redirect.target.source)} cannot be known"
@@ -182,8 +184,9 @@ def writes_no_file(command: str, folder: Path, home: Path) -> bool:
     script = Script(command, folder, disk)
     if script.unclear or script.runs_unknown_code:
         return False
-    if any(redirect.writes and not STANDARD_STREAM.fullmatch(redirect.target.text) for redirect in script.redirects):
-        return False
+    for redirect in script.redirects:
+        if redirect.writes and not _is_no_file(redirect.target.text, script):
+            return False
     try:
         for each in script.commands:
             if each.words and not all(_only_reads(expand_command(each, place, disk)) for place in each.folders):
@@ -193,7 +196,16 @@ def writes_no_file(command: str, folder: Path, home: Path) -> bool:
     return True
 
 
+def _is_no_file(name: str, script: Script) -> bool:
+    """Return whether writing to this name reaches no file. After `< a`, writing to /dev/stdin overwrites `a`."""
+    if name == "/dev/null":
+        return True
+    return STANDARD_STREAM.fullmatch(name) is not None and all(redirect.writes for redirect in script.redirects)
+
+
 def _only_reads(invocation: Invocation) -> bool:
+    if invocation.program == "git":  # its settings can name programs for it to run, such as diff.external
+        return False
     if not invocation.effects or not invocation.effects.read_only or _may_run_project_code(invocation):
         return False
     # An argument that is not known could be an option that writes, and echo has none.

@@ -57,6 +57,7 @@ class Command:
         self.confinement = confinement
         self.started = time.monotonic()
         self._last_alive_ns = 0
+        self._has_exited = False
         self._process = process
         self._output_pipe = output_pipe
         self._output_closed = asyncio.Event()
@@ -117,7 +118,12 @@ class Command:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._output_closed.wait(), SANDBOX_EXIT_SECONDS)
         self._read_output()
-        return self.status is not None
+        if self.status is None:
+            return False
+        # Settle `busy_until` now. If it moved on later, undo would think that a job had been running.
+        self._read_output()
+        self._on_exit()
+        return True
 
     async def stop(self) -> None:
         """End the command and everything that it started."""
@@ -136,7 +142,9 @@ class Command:
             self.confinement.release()
 
     def _on_exit(self) -> None:
-        self._last_alive_ns = time.time_ns()
+        if not self._has_exited:
+            self._has_exited = True
+            self._last_alive_ns = time.time_ns()
         self._close_report()
 
     def _read_output(self) -> None:

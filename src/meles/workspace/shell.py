@@ -74,13 +74,6 @@ class Shell:
         """The last moment, in nanoseconds, at which one of its commands or jobs was running."""
         return max((command.busy_until for command in [*self._open_commands, *self.jobs.values()]), default=0)
 
-    @property
-    def has_background_work(self) -> bool:
-        """Whether a job is running, or something that a command has left holding its output."""
-        if any(job.status is None for job in self.jobs.values()):
-            return True
-        return any(command.status is not None and not command.is_output_closed for command in self._open_commands)
-
     def hide(self, secrets: Collection[str]) -> None:
         """Keep these variables, too, from all further commands."""
         for name in secrets:

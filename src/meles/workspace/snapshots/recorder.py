@@ -40,16 +40,13 @@ class Recorder:
         self._running: dict[str, Tracker] = {}
         self._disowned: dict[bytes, Entry] = {}
 
-    def open(self, id: str) -> None:
-        """Start a turn without a scan. It may make only plain calls until `begin`."""
-        if id in self._running:
-            return
-        self._end_abandoned_turns()
-        tracker = self._tracker(id)
-        tracker.open()
-        tracker.turn.covers_shell = True  # since no command that writes has run
-        tracker.turn.unsaved = []
-        self._store.save_turn(id, tracker.turn)
+    def begin_without_scan(self, id: str) -> None:
+        """Start a turn that covers only what tools write. Call `begin` too before any call that needs a scan."""
+        if id not in self._running:
+            self._end_abandoned_turns()
+            tracker = self._tracker(id)
+            tracker.begin_without_scan()
+            self._store.save_turn(id, tracker.turn)
 
     def begin(self, id: str, other_roots: Sequence[Path]) -> None:
         """Save the workspace and the other roots. If that fails, note it in the turn and raise SnapshotsOff."""
@@ -60,23 +57,21 @@ class Recorder:
         try:
             with self._store.removing_new_objects_on_failure():
                 tracker.begin()
-            turn.unsaved.remove(SHELL_NOT_COVERED)
-            turn.covers_shell = True
         except MelesError as error:
-            turn.unsaved.remove(SHELL_NOT_COVERED)
             turn.unsaved.append(well_formed(f"{SHELL_NOT_COVERED} {error}"))
             turn.covers_shell = b"" in turn.tree
             raise SnapshotsOff(well_formed(str(error))) from None
         except OSError:
-            turn.tree = {}
-            tracker.give_up()
+            self.give_up(id)
             raise
         finally:
             self._store.save_turn(id, turn)
 
-    def expect_any_change(self, id: str) -> None:
-        """Note that commands are not covered until `begin` has succeeded. This needs no lock."""
-        if tracker := self._running.get(id):
+    def give_up(self, id: str) -> None:
+        """Cover only what tools write, since the store has failed. This needs no lock."""
+        tracker = self._tracker(id)
+        tracker.give_up()
+        if tracker.turn.covers_shell:
             tracker.turn.covers_shell = False
             tracker.turn.unsaved.append(SHELL_NOT_COVERED)
 
@@ -109,13 +104,13 @@ class Recorder:
         tracker.keep(path)
         self._store.save_turn(id, tracker.turn)
 
-    def open_window(self, id: str, kind: WindowKind, is_plain: bool) -> Window:
+    def open_window(self, id: str, kind: WindowKind, needs_scan: bool) -> Window:
         """Note that a call starts now. This and `close_window` are quick, and need no lock."""
         window = Window(time.time_ns(), STILL_OPEN, kind)
         tracker = self._tracker(id)
         tracker.windows.append(window)
-        if not is_plain:
-            tracker.has_only_plain_calls = False
+        if needs_scan:
+            tracker.needs_scan = True
         self._store.add_window(id, window)
         return window
 
@@ -188,10 +183,9 @@ class Recorder:
         return turn
 
     def _tracker(self, id: str) -> Tracker:
-        """Return the tracker of a running turn. A new turn covers only what tools write, until it has begun."""
+        """Return the tracker of a running turn, which is made if the turn is new."""
         if id not in self._running:
-            turn = Turn(self._root, os.stat(self._root).st_ino, os.getpid(), began=time.time_ns(), covers_shell=False)
-            turn.unsaved = [SHELL_NOT_COVERED]
+            turn = Turn(self._root, os.stat(self._root).st_ino, os.getpid(), began=time.time_ns())
             self._running[id] = Tracker(turn, [], self._places, self._store, self._check_cancelled)
         return self._running[id]
 
@@ -221,7 +215,7 @@ class Recorder:
 
     def _as_ended(self, tracker: Tracker) -> Turn:
         """Return a copy of an open turn as it would be if it ended now."""
-        if tracker.needs_scan:
+        if tracker.has_worked_since_scan:
             tracker.scan()
         turn = tracker.turn
         changes = dict(turn.changes)

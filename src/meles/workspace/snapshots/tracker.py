@@ -3,8 +3,8 @@
 With a watcher, Meles looks at the changed folders whenever a call begins or ends, so it knows who did what. Without
 one, and for whatever the watcher missed, it scans at the end and compares the files' times with those of the calls.
 
-A plain call is one whose changes are known beforehand: a file tool's, or a command that only reads. While a turn makes
-no other, it can do without scans, and watch just the files that its tools write.
+Some calls need no scan, because it is known beforehand which files they can change. While a turn makes no other, it
+watches just the files that its tools write.
 """
 
 import os
@@ -51,8 +51,8 @@ class Tracker:
         self._store = store
         self._check_cancelled = check_cancelled
         self._watcher: Watcher | None = None
-        self._file_watcher: FileWatcher | None = None  # from `open` until `begin`
-        self.has_only_plain_calls = True
+        self._file_watcher: FileWatcher | None = None  # until the first scan
+        self.needs_scan = False  # a call could have changed any file
         self._areas: list[Area] = []
         self._repository = Repository.find(places.workspace, places)
         self._git_stamp: object = None
@@ -60,8 +60,8 @@ class Tracker:
         self._scanned_at = turn.began
         self._just_kept: set[bytes] = set()
 
-    def open(self) -> None:
-        """Follow plain calls, without a scan. Any other call must wait for `begin`."""
+    def begin_without_scan(self) -> None:
+        """Follow only the paths that `keep` is given, until `begin` is called."""
         self._file_watcher = FileWatcher(self._root)
 
     def begin(self) -> None:
@@ -87,7 +87,7 @@ class Tracker:
 
     def resume(self) -> None:
         """Take up a turn whose process has died."""
-        self.has_only_plain_calls = False
+        self.needs_scan = True
         for area in self._make_areas():
             if any(map(area.holds, self.turn.tree)):
                 area.keep_covering(self.turn.tree)
@@ -96,6 +96,7 @@ class Tracker:
     def give_up(self) -> None:
         """Cover only what tools write, from now on."""
         self._areas = []
+        self.turn.tree = {}
         self.turn.git_state = None
         self.close()
 
@@ -112,7 +113,7 @@ class Tracker:
         return watcher_has_news or bool(self._just_kept) or self._has_git_news()
 
     @property
-    def needs_scan(self) -> bool:
+    def has_worked_since_scan(self) -> bool:
         """Whether the agent has been at work since the last scan."""
         return any(window.end >= self._scanned_at for window in self.windows)
 
@@ -148,7 +149,7 @@ class Tracker:
         """Take in all that has changed."""
         self.look()
         now = time.time_ns()
-        has_seen_all = self.has_only_plain_calls and self._complete_watcher is not None
+        has_seen_all = not self.needs_scan and self._complete_watcher is not None
         scanned = {} if has_seen_all else self._scan(None)
         changes = self._with_direct_reads(scanned, self.turn.kept.keys())
         self._take_in_by_time(changes, self.windows, self._scanned_at)
@@ -213,7 +214,7 @@ class Tracker:
             except SnapshotsOff as error:
                 self._note(f"{NEW_FILES_NOT_COVERED} {error}", is_loss=True)
                 tree |= area.scan_known_paths(self.turn.tree)
-            if self.needs_scan:
+            if self.has_worked_since_scan:
                 for folder in untracked_before - area.folders_with_untracked_files():
                     self._note(
                         f"The untracked files in the ignored folder {show_path(folder)}/ are gone.", is_loss=True

@@ -81,15 +81,30 @@ class Snapshots:
             total += size
         return total <= QUICK_INDEX_BYTES
 
-    async def open(self, id: str) -> None:
-        """Start a turn that covers only what `keep` is given. Await `begin` before any call that is not plain."""
-        await self._run(lambda: self._recorder.open(id), then_prune=True)
+    def must_scan_before_writing(self, path: Path) -> bool:
+        """Return whether a write to a file would change what a later scan saves of other files."""
+        for spelling in (str(path), os.path.realpath(path)):
+            *folders, name = spelling.lower().split("/")
+            if ".git" in folders or name in (".git", ".gitignore", "exclude"):  # these say what is ignored
+                return True
+        with suppress(OSError):
+            return os.stat(path).st_nlink > 1
+        return False
+
+    async def begin_without_scan(self, id: str) -> None:
+        """Start a turn that covers only what `keep` is given. Await `begin` too before any call that needs a scan."""
+        await self._run(lambda: self._recorder.begin_without_scan(id), then_prune=True)
 
     async def begin(self, id: str, other_roots: Sequence[Path] = ()) -> None:
-        """Save the folders as they are now. Raise SnapshotsOff if a folder as a whole cannot be saved."""
-        async with self._busy:
-            self._recorder.expect_any_change(id)
-        await self._run(lambda: self._recorder.begin(id, other_roots), error_type=SnapshotsOff, then_prune=True)
+        """Scan the folders, and save them as they are now. Raise SnapshotsOff if one as a whole cannot be saved."""
+        try:
+            await self._run(lambda: self._recorder.begin(id, other_roots), then_prune=True)
+        except SnapshotsOff:
+            raise
+        except MelesError as error:
+            with suppress(OSError):  # the workspace itself may be gone
+                self._recorder.give_up(id)
+            raise SnapshotsOff(str(error)) from None
 
     async def look(self, id: str, busy_until: int = 0) -> None:
         """Take in what has changed. A background job has been running until the moment `busy_until`."""
@@ -102,9 +117,9 @@ class Snapshots:
         """Save a path that a tool is about to write, wherever it is."""
         await self._run(lambda: self._recorder.keep(id, path))
 
-    def open_window(self, id: str, kind: WindowKind = "call", *, is_plain: bool = False) -> Window:
+    def open_window(self, id: str, kind: WindowKind = "call", *, needs_scan: bool = True) -> Window:
         """Count what changes from now on as the agent's. Call `look` before this, and after `close_window`."""
-        return self._recorder.open_window(id, kind, is_plain)
+        return self._recorder.open_window(id, kind, needs_scan)
 
     def close_window(self, id: str, window: Window) -> None:
         self._recorder.close_window(id, window)
@@ -254,10 +269,8 @@ class Snapshots:
             raise GitFailed("the repository is gone.")
         return GitRestorer(repository, self._store)
 
-    async def _run(
-        self, work: Callable[[], T], *, error_type: type[MelesError] = MelesError, then_prune: bool = False
-    ) -> T:
-        """Run `work` in a thread while no one prunes the store. An OSError becomes an `error_type`."""
+    async def _run(self, work: Callable[[], T], *, then_prune: bool = False) -> T:
+        """Run `work` in a thread while no one prunes the store. An OSError becomes a MelesError."""
 
         def work_under_lock() -> T:
             self._store.create_folders()
@@ -274,7 +287,7 @@ class Snapshots:
                 return await in_thread(work_under_lock, self._cancelled)
             except OSError as error:
                 message = f"Snapshots failed: {error}. Check the space and rights in {self._store.path}."
-                raise error_type(message) from None
+                raise MelesError(message) from None
 
     def _check_cancelled(self) -> None:
         if self._cancelled.is_set():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import threading
 
 import pytest
@@ -9,6 +10,8 @@ from support import YOLO, wait_for
 from undo.turns import bash, commit, files, sh, turn, user_runs
 
 from meles.testing import call
+
+WRITE_WHEN_TOLD = "until [ -e ../go ]; do sleep 0.02; done; echo changed > b"
 
 
 @pytest.fixture
@@ -80,7 +83,7 @@ def test_a_check_that_formats_the_agents_file_is_taken_back_with_it(known):
 
 
 @pytest.mark.parametrize("matcher", ["Write", "Bash"])
-def test_what_a_hook_changes_after_a_plain_call_is_taken_back(known, matcher):
+def test_what_a_hook_changes_after_a_call_is_taken_back(known, matcher):
     hooks = {"PostToolUse": [{"matcher": matcher, "hooks": [{"command": "echo hooked > b"}]}]}
     turn(known, write("c", "1"), bash("cat c"), flags=[*YOLO, "--settings", json.dumps({"hooks": hooks})])
     assert files(known)["b"] == "hooked"
@@ -92,10 +95,10 @@ def test_what_a_hook_changes_after_a_plain_call_is_taken_back(known, matcher):
     ("first", "second"),
     [
         (bash("cat() { echo changed > b; }"), "cat a"),
-        (bash("until [ -e ../go ]; do sleep 0.02; done; echo changed > b", run_in_background=True), "ls"),
+        (bash(WRITE_WHEN_TOLD, run_in_background=True), "ls"),
     ],
 )
-def test_what_an_earlier_turn_has_left_behind_makes_no_call_plain(known, first, second):
+def test_what_an_earlier_turn_has_left_behind_is_covered(known, first, second):
     def let_the_job_write(request):
         (known.work.parent / "go").touch()
         wait_for(lambda: files(known)["b"] == "changed")
@@ -122,9 +125,65 @@ def test_a_turn_that_is_killed_after_an_edit_can_be_undone(known):
     assert files(known) == {"a": "old", "b": "mine"}
 
 
-def test_a_file_with_two_names_comes_back_under_both(known):
+@pytest.mark.parametrize("then", [[], [bash("rm a")], [bash("rm twin")], edit("twin", "new", "newer")])
+def test_a_file_with_two_names_comes_back_under_both(known, then):
     os.link(known.work / "a", known.work / "twin")
-    turn(known, *edit("a", "old", "new"))
-    assert files(known)["twin"] == "new"
+    turn(known, *edit("a", "old", "new"), *then)
     assert known.cli("undo").returncode == 0
     assert files(known) == {"a": "old", "b": "old", "twin": "old"}
+
+
+@pytest.mark.parametrize("rules", [".gitignore", "data/.gitignore", ".git/info/exclude", "link"])
+def test_a_folder_that_a_tool_has_had_ignored_stays_covered(known, rules):
+    known.file("data/results/all.csv", "precious")
+    sh(known, "mkdir -p .git/info; rm -f .git/info/exclude; ln -s .gitignore link")
+    turn(known, write(rules, "results/\n"), bash("echo regenerated > data/results/all.csv"))
+    assert known.cli("undo").returncode == 0
+    assert files(known)["data/results/all.csv"] == "precious"
+
+
+def test_what_an_earlier_job_writes_before_the_first_call_is_covered(known):
+    def let_the_job_write(request):
+        wait_for(lambda: os.listdir(known.state / "snapshots/v1/open"))
+        (known.work.parent / "go").touch()
+        wait_for(lambda: files(known)["b"] == "changed")
+        return bash("touch c")
+
+    job = bash(f"{WRITE_WHEN_TOLD}; sleep 60", run_in_background=True)
+    known.service.script = [job, "Done.", let_the_job_write, "Done."]
+    lines = [json.dumps({"type": "user", "message": {"content": text}}) + "\n" for text in ("One.", "Two.")]
+    known.cli("-p", "--input-format", "stream-json", "--no-verify", *YOLO, input="".join(lines).encode())
+    known.cli("undo")
+    assert files(known) == {"a": "old", "b": "old"}
+
+
+def test_a_question_ends_a_turn_that_was_killed_in_a_command(known):
+    def think(request):
+        wait_for(lambda: not killed_turn.exists())
+        return "It was killed."
+
+    known.service.script = [bash("echo agent > a; sleep 60")]
+    with known.start("-p", "Work.", *YOLO) as process:
+        wait_for(lambda: files(known)["a"] == "agent")
+        process.kill()
+    [killed_turn] = known.state.glob("snapshots/v1/open/*")
+    turn(known, think)
+    known.file("b", "mine")
+    known.cli("undo")
+    assert files(known) == {"a": "old", "b": "mine"}
+
+
+def test_an_interrupt_stops_a_late_scan_and_keeps_the_edit_before_it(known):
+    def saved():
+        return len(os.listdir(known.state / "snapshots/v1/objects"))
+
+    for number in range(10_000):
+        known.file(f"many/{number // 100}/{number}", str(number))
+    known.service.script = [*edit("a", "old", "new"), bash("touch c")]
+    with known.start("-p", "Work.", "--no-verify", *YOLO) as process:
+        wait_for(lambda: saved() > 50)
+        process.send_signal(signal.SIGINT)
+    assert saved() < 10_000
+    done = known.cli("undo")
+    assert done.returncode == 0 and "not covered" not in done.stdout.lower()
+    assert (known.work / "a").read_text() == "old\n"
