@@ -10,7 +10,6 @@ from meles.core.messages import LineCounts
 from meles.core.places import Places
 from meles.sessions import undo
 from meles.sessions.session import Session
-from meles.workspace.line_diff import count_lines
 
 if TYPE_CHECKING:
     from meles.workspace.snapshots import FileVersions
@@ -33,6 +32,7 @@ async def find_changed_files(session: Session, places: Places, only: str = "") -
 
 def _describe(versions: "FileVersions", altered: list[str]) -> ChangedFile:
     from meles.proof.roles import has_test_name
+    from meles.workspace.line_diff import count_lines
 
     line_counts = count_lines(versions.old_lines, versions.new_lines)
     is_test_file = has_test_name(versions.path)

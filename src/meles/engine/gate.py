@@ -23,11 +23,9 @@ from meles.engine.reach import reached_paths
 from meles.permissions.access import Access
 from meles.tools.bash import bash
 from meles.tools.context import CURRENT, Context
-from meles.tools.notebook import notebook_edit
-from meles.tools.patch import apply_patch
+from meles.tools.editing import FILE_TOOLS
 from meles.tools.tool import Output, Tool, summarize
 from meles.tools.toolbox import is_mcp_name
-from meles.tools.write import edit, write
 from meles.workspace.output import capped
 from meles.workspace.shell_state import Carried
 
@@ -35,7 +33,6 @@ if TYPE_CHECKING:
     from meles.engine.limits import Limit
 
 MAX_CONCURRENT_CALLS = 8
-FILE_TOOLS = (write, edit, apply_patch, notebook_edit)
 
 OnResult = Callable[[ToolCall, ToolResult], None]
 AfterEdit = Callable[[ToolResult], Awaitable[None]]  # adds to the edit's result

@@ -1,18 +1,15 @@
-"""The NotebookEdit tool, which changes one cell of a Jupyter notebook."""
+"""Plans the change of the NotebookEdit tool to one cell of a Jupyter notebook."""
 
 import os
 import re
-from typing import Literal
 
 from meles.core.errors import ToolError
 from meles.core.messages import Json
 from meles.tools.change import FileChange
-from meles.tools.paths import file_access, locate, require_exists, show
-from meles.tools.tool import Output, tool
+from meles.tools.editing import CellType, EditMode
+from meles.tools.ipynb import cell_ids, dump_notebook, parse_notebook
+from meles.tools.paths import locate, require_exists, show
 from meles.workspace import edits
-
-CellType = Literal["code", "markdown", "raw"]
-EditMode = Literal["replace", "insert", "delete"]
 
 FIRST_MINOR_VERSION_WITH_IDS = 5
 KEYS_OF_EVERY_CELL_TYPE = ("id", "metadata", "source")
@@ -26,8 +23,6 @@ def plan_notebook_edit(
     cell_type: CellType | None = None,
     edit_mode: EditMode = "replace",
 ) -> FileChange:
-    from meles.tools.ipynb import cell_ids, dump_notebook, parse_notebook
-
     path = locate(notebook_path, to_write=True)
     require_exists(path)
     change = FileChange(path)
@@ -57,8 +52,6 @@ def plan_notebook_edit(
 
 
 def _find_cell(notebook: Json, cell_id: str) -> int:
-    from meles.tools.ipynb import cell_ids
-
     ids = cell_ids(notebook)
     if cell_id not in ids:
         raise ToolError(f"There is no cell {cell_id!r}. The cells are: {', '.join(ids)}.")
@@ -97,21 +90,3 @@ def _convert_cell(cell: Json, cell_type: str) -> Json:
         converted["execution_count"] = None
         converted["outputs"] = []
     return dict(sorted(converted.items()))  # Jupyter writes the keys in this order
-
-
-@tool(
-    name="NotebookEdit",
-    deferred=True,
-    argument_aliases={"path": "notebook_path", "file_path": "notebook_path"},
-    access=file_access("edit", "notebook_path"),
-    preview=lambda **arguments: plan_notebook_edit(**arguments).diff(),
-)
-def notebook_edit(
-    notebook_path: str,
-    cell_id: str = "",
-    new_source: str | None = None,
-    cell_type: CellType | None = None,
-    edit_mode: EditMode = "replace",
-) -> Output:
-    """Replace, insert or delete a cell of a Jupyter notebook. An insert goes after cell_id, or first without one."""
-    return plan_notebook_edit(notebook_path, cell_id, new_source, cell_type, edit_mode).apply()

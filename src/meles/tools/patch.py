@@ -1,33 +1,27 @@
-"""The apply_patch tool, which changes several files in one call: all of them, or none."""
+"""Plans and applies a patch, which changes several files in one call: all of them, or none."""
 
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from meles.core.errors import ToolError
-from meles.core.messages import Json, LineCounts
-from meles.permissions.access import Access
+from meles.core.messages import LineCounts
 from meles.permissions.paths import real
 from meles.tools.change import FileChange
 from meles.tools.context import current
 from meles.tools.paths import locate, require_exists, show
-from meles.tools.tool import Output, tool
+from meles.tools.tool import Output
 from meles.tools.write import plan_write
 from meles.workspace import edits
 from meles.workspace.files import write_bytes
-
-if TYPE_CHECKING:  # most models never send a patch, so the format's module is imported on use
-    from meles.workspace.patches import FilePatch
+from meles.workspace.patches import FilePatch, apply_hunks, parse_patch
 
 
 class PatchPlan:
     """The changes that a patch makes. The constructor raises ToolError if any part of the patch does not fit."""
 
     def __init__(self, text: str) -> None:
-        from meles.workspace.patches import parse_patch
-
         self._changes: dict[Path, FileChange] = {}  # by real path, since a patch may name a file twice
         self._deleted: set[Path] = set()
         self._modes: dict[Path, int] = {}  # of the files that are deleted, and of those that a move creates
@@ -71,9 +65,7 @@ class PatchPlan:
         counts = [change.line_counts() for change in self._changes.values()]
         return LineCounts(sum(each.added for each in counts), sum(each.removed for each in counts))
 
-    def _plan_section(self, section: "FilePatch") -> None:
-        from meles.workspace.patches import apply_hunks
-
+    def _plan_section(self, section: FilePatch) -> None:
         path = locate(section.path, to_write=True)
         if section.action == "add":
             self._add(path, section.content)
@@ -154,35 +146,3 @@ def _blaming(file_name: str) -> Iterator[None]:
         yield
     except ToolError as error:
         raise ToolError(f"No file was changed, because of {file_name}: {error}") from None
-
-
-def _patch_access(arguments: Json) -> Access:
-    from meles.workspace.patches import parse_patch
-
-    paths = []
-    labels = []
-    for section in parse_patch(arguments["input"]):
-        paths.append(locate(section.path, to_write=True))
-        label = show(paths[-1])
-        if section.action == "delete":
-            label = f"delete {label}"
-        if section.move_to:
-            paths.append(locate(section.move_to, to_write=True))
-            label = f"move {label} to {show(paths[-1])}"
-        labels.append(label)
-    return Access.edit_of(list(dict.fromkeys(paths)), ", ".join(dict.fromkeys(labels)))
-
-
-@tool(
-    aliases=["ApplyPatch"],
-    argument_aliases={"patch": "input", "patchText": "input", "file_path": "description"},  # hooks add `file_path`
-    deferred=True,
-    access=_patch_access,
-    preview=lambda input: PatchPlan(input).diff(),
-)
-def apply_patch(input: str) -> Output:
-    """Change files with a patch, which applies wholly or not at all. Between the lines "*** Begin Patch" and
-    "*** End Patch", give for each file "*** Add File: PATH" and its + lines, or "*** Delete File: PATH", or
-    "*** Update File: PATH", optionally "*** Move to: PATH", and hunks. A hunk is "@@" or "@@ an earlier line", then
-    lines that start with a space, - or +. Give about 3 lines of context, and no line numbers."""
-    return PatchPlan(input).apply()

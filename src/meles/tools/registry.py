@@ -9,11 +9,10 @@ from meles.tools.ask import ask_user
 from meles.tools.bash import bash
 from meles.tools.deferred import tool_search, use_tool
 from meles.tools.delegate import agent
+from meles.tools.editing import apply_patch, edit, notebook_edit, write
 from meles.tools.graph import GRAPH_TOOLS
 from meles.tools.host import HOST_TOOLS
 from meles.tools.jobs import jobs
-from meles.tools.notebook import notebook_edit
-from meles.tools.patch import apply_patch
 from meles.tools.read import read
 from meles.tools.remember import remember
 from meles.tools.search import glob, grep
@@ -21,7 +20,6 @@ from meles.tools.skill import skill
 from meles.tools.todo import todo_write
 from meles.tools.tool import Tool, tool
 from meles.tools.web import web_fetch, web_search
-from meles.tools.write import edit, write
 
 ENTRY_POINT_GROUP = "meles.tools"
 

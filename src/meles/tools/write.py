@@ -1,12 +1,11 @@
-"""The Write and Edit tools. Each has a plan function, which both its preview and its handler call."""
+"""Plans the changes of the Write and Edit tools."""
 
 from pathlib import Path
 
 from meles.core.errors import ToolError
 from meles.core.text import count
 from meles.tools.change import FileChange
-from meles.tools.paths import PATH_ALIASES, file_access, last_seen, locate, require_exists, show
-from meles.tools.tool import Output, tool
+from meles.tools.paths import last_seen, locate, require_exists, show
 from meles.workspace import edits
 
 
@@ -62,27 +61,3 @@ def _require_same_target(change: FileChange, old_string: str, replace_all: bool)
         raise ToolError(f"old_string is not in the file as it is now. Nothing was written. {change.news}")
     if replace_all and places_now > edits.count_exact(change.as_last_seen, old_string):
         raise ToolError(f"old_string is now in more places. Nothing was written. Read it again first. {change.news}")
-
-
-@tool(
-    name="Write",
-    aliases=["WriteFile", "write_file"],
-    argument_aliases=PATH_ALIASES,
-    access=file_access("edit"),
-    preview=lambda **arguments: plan_write(**arguments).diff(),
-)
-def write(file_path: str, content: str) -> Output:
-    """Create a file, or replace one that you have read whole."""
-    return plan_write(file_path, content).apply()
-
-
-@tool(
-    name="Edit",
-    aliases=["EditFile", "edit_file"],
-    argument_aliases=PATH_ALIASES,
-    access=file_access("edit"),
-    preview=lambda **arguments: plan_edit(**arguments).diff(),
-)
-def edit(file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> Output:
-    """Replace exact text in a file. old_string must be unique unless replace_all is set. Leave out line numbers."""
-    return plan_edit(file_path, old_string, new_string, replace_all).apply()

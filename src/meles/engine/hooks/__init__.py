@@ -1,5 +1,7 @@
 """The user's own commands, run at fixed points of a turn. They speak the JSON that Claude Code's hooks do."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import shlex
@@ -12,16 +14,16 @@ from typing import TYPE_CHECKING, Any
 from meles.core.events import Emit, Notice
 from meles.core.messages import Json, ToolCall
 from meles.core.text import clip, one_line
-from meles.engine.hooks.definitions import Hook, HookReader
 from meles.engine.hooks.replies import MAX_CONTEXT_CHARACTERS, HookResult, merge_for_files, read_reply
 from meles.library.documents import Document
 from meles.permissions.access import Access
 from meles.tools.context import Context
-from meles.tools.patch import apply_patch
+from meles.tools.editing import apply_patch
 from meles.tools.tool import Tool
 from meles.workspace.shell_state import Scope, Sharing
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a session with no hooks need not import these
+    from meles.engine.hooks.definitions import Hook, HookReader
     from meles.engine.hooks.transcript import Transcript
 
 __all__ = ["HookResult", "Hooks"]
@@ -36,7 +38,7 @@ CLOSING_SECONDS = 2  # how long a hook in the background may still take when Mel
 class Hooks:
     """The hooks of one conversation. A subagent or an attempt starts with those of its `parent`."""
 
-    def __init__(self, context: Context, parent: "Hooks | None" = None) -> None:
+    def __init__(self, context: Context, parent: Hooks | None = None) -> None:
         self._context = context
         self._parent = parent
         self._agent: Json = {}  # names the subagent, if these are a subagent's hooks
@@ -45,18 +47,22 @@ class Hooks:
         self._cleanup = ExitStack()
 
         self._tool_names: Mapping[str, str] = parent._tool_names if parent else context.toolbox.names
-        reader = HookReader(context.places, self._tool_names)
-        reader.read(context.settings.hooks)
-        self._from_settings = reader.hooks
+        self._from_settings: list[Hook] = []
         self._from_documents: dict[Path, list[Hook]] = dict(parent._from_documents) if parent else {}
-        self.warnings: list[str] = parent.warnings if parent else reader.warnings
+        self.warnings: list[str] = parent.warnings if parent else []
+        if context.settings.hooks:
+            reader = self._new_reader()
+            reader.read(context.settings.hooks)
+            self._from_settings = reader.hooks
+            if not parent:
+                self.warnings = reader.warnings
 
     def add_document(self, document: Document, *, trusted: bool) -> list[str]:
         """Add the hooks from the front matter of a skill or subagent, unless they are here. Return any warnings."""
         assert document.path
         if document.path in self._from_documents:
             return []
-        reader = HookReader(self._context.places, self._tool_names)
+        reader = self._new_reader()
         reader.read_document(document, trusted=trusted)
         for hook in reader.hooks:
             if self._agent and hook.event == "Stop":
@@ -132,6 +138,11 @@ class Hooks:
                 task.cancel()
             await asyncio.gather(*unfinished, return_exceptions=True)
         self._cleanup.close()
+
+    def _new_reader(self) -> HookReader:
+        from meles.engine.hooks.definitions import HookReader
+
+        return HookReader(self._context.places, self._tool_names)
 
     def _matching(self, event: str, subjects: tuple[str, ...]) -> list[Hook]:
         hooks = list(self._from_settings)
@@ -228,7 +239,7 @@ class Hooks:
         return ""
 
     @cached_property
-    def _transcript(self) -> "Transcript":
+    def _transcript(self) -> Transcript:
         from meles.engine.hooks.transcript import Transcript
 
         return Transcript(self._folder / "transcript.jsonl")
