@@ -1,7 +1,6 @@
 """A coding agent that verifies its work and loses nothing."""
 
 import argparse
-import asyncio
 import os
 import sys
 import uuid
@@ -15,7 +14,6 @@ from meles.config.layers import Config
 from meles.core.errors import UsageError
 from meles.core.places import Places
 from meles.core.text import printable
-from meles.sessions.session import Session
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,6 +58,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run_in_worktree(places: Places, config: Config, args: argparse.Namespace) -> int:
+    import asyncio
+
     from meles.workspace.worktree import Worktree
 
     worktree = Worktree(places, args.worktree)
@@ -94,9 +94,12 @@ def _run_interactive(args: argparse.Namespace, places: Places) -> int:
         _, config = configured(args)
         return config
 
-    session = _open_session(args, places)
-    from meles.terminal.greeting import greet
+    with importing():
+        import asyncio
 
+        from meles.cli.session_flags import open_session
+        from meles.terminal.greeting import greet
+    session = open_session(args, places)
     greet(f"Meles {__version__}", _short_workspace_name(places), places.env)
     with importing():
         from meles.cli.resume_command import resume_command
@@ -109,14 +112,17 @@ def _run_one_shot(args: argparse.Namespace, places: Places, config: Config) -> i
         from meles.workspace.git_status import GitStatusReader
 
         git = GitStatusReader(places)  # git works while the rest is imported
+        import asyncio
+
         from meles.cli.one_shot import OneShot
+        from meles.cli.session_flags import open_session
         from meles.engine import Conversation
     schema = None
     if args.json_schema:
         from meles.cli.answer_schema import AnswerSchema  # its library is slow to import
 
         schema = AnswerSchema(read_json_flag("--json-schema", args.json_schema))
-    conversation = Conversation(places, config, _open_session(args, places), git=git)
+    conversation = Conversation(places, config, open_session(args, places), git=git)
     return asyncio.run(OneShot(conversation, args, schema).run())
 
 
@@ -127,31 +133,3 @@ def _short_workspace_name(places: Places) -> str:
     if workspace == home or workspace.startswith(f"{home}/"):
         return "~" + workspace.removeprefix(home)
     return workspace
-
-
-def _open_session(args: argparse.Namespace, places: Places) -> Session:
-    if args.session_id is None:
-        return _find_or_make_session(args, places)
-    session_id = str(args.session_id)
-    if (args.resume or args.latest) and not args.fork_session:
-        raise UsageError("--session-id names a new session. With --resume or --continue, it needs --fork-session.")
-    from meles.sessions.store import session_exists
-
-    if session_exists(places, session_id):
-        raise UsageError(f"The session {session_id} exists already. To go on with it, use --resume.")
-    session = _find_or_make_session(args, places)
-    session.id = session_id  # its log is not made until the first turn
-    return session
-
-
-def _find_or_make_session(args: argparse.Namespace, places: Places) -> Session:
-    save = not args.no_save
-    if args.resume == "":
-        raise UsageError("--resume got an empty id.")
-    if args.resume or args.latest:
-        from meles.sessions.store import find_session
-
-        return Session.resume(places, find_session(places, args.resume), fork=args.fork_session, save=save)
-    if args.fork_session:
-        raise UsageError("--fork-session needs --resume ID or --continue.")
-    return Session(places, save=save)

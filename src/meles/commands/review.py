@@ -10,7 +10,7 @@ from meles.core.messages import Note
 from meles.core.places import Places
 from meles.core.text import clip, one_line
 from meles.engine import Conversation, Turn
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 REVIEW = """\
 Review these changes as a careful colleague would. Read the code around them, and any new file. Report real \

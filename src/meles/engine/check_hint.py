@@ -8,7 +8,7 @@ from contextlib import suppress
 from meles import __version__
 from meles.core.places import Places
 from meles.workspace.files import write_bytes
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 FORMAT_VERSION = 2
 MAX_FILES = 256

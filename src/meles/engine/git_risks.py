@@ -13,7 +13,7 @@ from meles.permissions.policy import Policy
 from meles.permissions.shell.words import as_written
 from meles.sandbox.git.checkout import blob_id, is_blob
 from meles.sandbox.git.intent import find_calls, restored_paths, risk_of
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 from meles.workspace.snapshots.git import Repository
 from meles.workspace.snapshots.records import SavedFile
 

@@ -15,8 +15,7 @@ from meles.library.rules import RuleFile, read_rule
 from meles.permissions.policy import Policy
 from meles.workspace.files import read_text
 from meles.workspace.globs import compile_glob
-from meles.workspace.repository import DEPENDENCY_FOLDERS, main_checkout, project_folders
-from meles.workspace.search import git_root
+from meles.workspace.repository import DEPENDENCY_FOLDERS, git_root, main_checkout, project_folders
 
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 OVERRIDE = "AGENTS.override.md"  # as in Codex, it takes the place of the AGENTS.md beside it

@@ -12,7 +12,7 @@ from meles.core.text import one_line
 from meles.permissions.policy import Policy
 from meles.sandbox import Sandbox
 from meles.workspace.git_status import GitStatus
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 ROLE = """\
 You are Meles, a coding agent. You work on the user's files and machine through tools.

@@ -10,7 +10,7 @@ from meles.core.errors import ToolError
 from meles.core.places import Places
 from meles.proof.change import Change, Version
 from meles.workspace.files import read_text
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 
 def project_root(places: Places) -> Path:

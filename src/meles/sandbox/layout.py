@@ -9,7 +9,7 @@ from meles.permissions.paths import Place, real
 from meles.permissions.policy import Policy
 from meles.sandbox.denied import find_denied
 from meles.sandbox.protected import git_folders, nested_protected_paths, protected_paths
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 Kind = Literal["write", "read", "hidden", "temporary"]  # the last shows the session's temporary folder instead
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from meles.core.places import Places
 from meles.workspace.ignores import is_path_ignored
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 if TYPE_CHECKING:
     from meles.workspace.snapshots.git import Repository

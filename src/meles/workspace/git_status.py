@@ -1,6 +1,5 @@
 """The branch, the changed files and the last commits, read in the background so that no request waits long for them."""
 
-import asyncio
 import os
 import subprocess
 import threading
@@ -12,7 +11,7 @@ from msgspec import Struct
 
 from meles.core.places import Places
 from meles.workspace.git_env import without_repository
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 COMMITS = 5
 PATIENCE_SECONDS = 0.5
@@ -44,6 +43,8 @@ class GitStatusReader:
 
     async def wait_briefly(self) -> None:
         """Wait for the status, unless the repository is so large that it is better to go on without."""
+        import asyncio  # so that git can start before this slow import
+
         remaining = self._deadline - time.monotonic()
         if self._thread.is_alive() and remaining > 0:
             await asyncio.to_thread(self._thread.join, remaining)

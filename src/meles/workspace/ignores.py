@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from meles.core.errors import ToolError
 from meles.workspace.files import read_bytes, read_path_text
 from meles.workspace.ignore_patterns import parse
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 IGNORE_FILE_NAMES = (".gitignore", ".ignore")
 RULE_SOURCES = (b".git", b".gitignore", b".ignore")  # the names by which a folder can add rules

@@ -1,14 +1,27 @@
 """Which folders above and below a workspace belong to its project."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from meles.workspace.files import read_path_text
-from meles.workspace.search import git_root
 
 DEPENDENCY_FOLDERS = {"node_modules", "site-packages"}  # their files instruct those who work on the dependency
 MAX_PACKAGE_DEPTH = 4
 MAX_FOLDERS = 3000
+
+
+def git_root(path: Path) -> Path | None:
+    """Return the top folder of the repository that holds a path.
+
+    An empty `.git` does not count, as it does not for git.
+    """
+    for folder in (path, *path.parents):
+        git = folder / ".git"
+        with suppress(OSError):
+            if git.is_file() or os.listdir(git):
+                return folder
+    return None
 
 
 def project_folders(folder: Path, home: Path) -> list[Path]:

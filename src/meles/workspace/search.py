@@ -6,13 +6,14 @@ import re
 import subprocess
 import sys
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from pathlib import Path
 
 from msgspec import Struct
 
 from meles.core.errors import ToolError
 from meles.workspace.processes import Processes, end_group
+from meles.workspace.repository import git_root
 
 SEARCH_SECONDS = 30
 READ_BYTES = 65_536
@@ -56,19 +57,6 @@ class Hit(Struct):
     line: int
     text: str
     is_context: bool
-
-
-def git_root(path: Path) -> Path | None:
-    """Return the top folder of the repository that holds a path.
-
-    An empty `.git` does not count, as it does not for git.
-    """
-    for folder in (path, *path.parents):
-        git = folder / ".git"
-        with suppress(OSError):
-            if git.is_file() or os.listdir(git):
-                return folder
-    return None
 
 
 async def list_files(

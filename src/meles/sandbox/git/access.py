@@ -12,7 +12,7 @@ from meles.core.errors import MelesError
 from meles.core.places import Places
 from meles.sandbox.layout import Layout
 from meles.sandbox.protected import git_folders
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 
 if TYPE_CHECKING:
     from meles.sandbox.git.intent import GitCall

@@ -14,7 +14,7 @@ from meles.core.errors import MelesError
 from meles.core.places import Places
 from meles.core.text import one_line
 from meles.workspace.git_env import without_repository
-from meles.workspace.search import git_root
+from meles.workspace.repository import git_root
 from meles.workspace.snapshots.records import GitState
 from meles.workspace.snapshots.store import Store
 
