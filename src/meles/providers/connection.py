@@ -140,6 +140,8 @@ class Connection:
 
 def _recover_written_calls(reply: Message, prefix: Prefix, *, loosely: bool) -> None:
     """If the model wrote tool calls as text, replace that text with real calls."""
+    if not loosely and "{" not in reply.text and "<" not in reply.text:  # a call is JSON or XML
+        return
     from meles.providers.wires.written_calls import recover_calls
 
     names = [tool.name for tool in prefix.tools]

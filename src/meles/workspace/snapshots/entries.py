@@ -1,6 +1,7 @@
 """Reading what is at one path."""
 
 import os
+import re
 import stat
 from collections.abc import Callable
 
@@ -8,6 +9,17 @@ from meles.workspace.snapshots.records import NOTHING, Entry
 from meles.workspace.snapshots.store import Store, digest
 
 MAX_KEPT_BYTES = 200 * 2**20  # for a file that a tool writes, or that outgrows the scan's limit
+# These names appear in no listing, so their coming and going is no change.
+UNLISTED = re.compile(rb"__pycache__|\.(mypy|pytest|ruff)_cache|\.meles-\w+\.tmp")
+# A file system whose times are all multiples of ROUND_TIME_NS is taken to have a coarse clock.
+ROUND_TIME_NS = 10_000_000
+FINE_TICK_NS = 20_000_000
+COARSE_TICK_NS = 2_000_000_000
+
+
+def clock_tick_ns(file_time_ns: int) -> int:
+    """Return how far a file's time may lag behind the moment when it was set."""
+    return COARSE_TICK_NS if file_time_ns % ROUND_TIME_NS == 0 else FINE_TICK_NS
 
 
 class EntryReader:

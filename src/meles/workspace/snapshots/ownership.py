@@ -1,14 +1,13 @@
 """Whose change it is. A change is the agent's if it appeared while one of its calls or jobs ran."""
 
-import ctypes
 import os
 import struct
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
+from meles.workspace.snapshots.entries import clock_tick_ns
 from meles.workspace.snapshots.records import Change, Changes, Window
-from meles.workspace.snapshots.scan import clock_tick_ns
 
 # From <sys/stat.h>, for statx.
 CURRENT_FOLDER = -100
@@ -71,6 +70,8 @@ def _birth_time(path: bytes) -> int | None:
     """Return when a file was created. Unlike its other times, an archive or `cp -p` cannot set this."""
     if sys.platform != "linux":
         return int(os.lstat(path).st_birthtime * 1e9)
+    import ctypes
+
     buffer = ctypes.create_string_buffer(STATX_BYTES)
     statx = getattr(ctypes.CDLL(None), "statx", None)
     if statx is None or statx(CURRENT_FOLDER, path, NO_FOLLOW, WANT_BIRTH, buffer) != 0:

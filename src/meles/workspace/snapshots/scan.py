@@ -1,7 +1,6 @@
 """Saving the workspace as it is now. Only files whose status has changed since the last scan are read."""
 
 import os
-import re
 import stat
 import time
 from collections.abc import Callable, Collection
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from meles.core.errors import MelesError
 from meles.workspace.ignores import Rules
-from meles.workspace.snapshots.entries import read_entry
+from meles.workspace.snapshots.entries import UNLISTED, clock_tick_ns, read_entry
 from meles.workspace.snapshots.git import Repository
 from meles.workspace.snapshots.records import (
     CancelCheck,
@@ -38,24 +37,13 @@ LATER_SECONDS = 20
 VERSION_CONTROL_FOLDERS = {b".git", b".hg", b".jj", b".svn"}
 ALWAYS_IGNORED = {b".venv", b"node_modules"}
 IGNORED_FOLDER = Entry(stat.S_IFDIR, unsaved="it is an ignored folder")
-# These names do not appear at all, so their coming and going is no change.
-UNLISTED = re.compile(rb"__pycache__|\.(mypy|pytest|ruff)_cache|\.meles-\w+\.tmp")
 
 ROOT = b""  # the workspace's own path
 STAMPED_FIELDS = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size")
 NO_STAMP = 0
 INDEX_VERSION = b"2"  # a folder from a scan of another version is read again
-# A file system whose times are all multiples of ROUND_TIME_NS is taken to have a coarse clock.
-ROUND_TIME_NS = 10_000_000
-FINE_TICK_NS = 20_000_000
-COARSE_TICK_NS = 2_000_000_000
 
 SizeLimits = dict[bytes, int]  # for each name in a folder, the most bytes to save; ignored folders are left out
-
-
-def clock_tick_ns(file_time_ns: int) -> int:
-    """Return how far a file's time may lag behind the moment when it was set."""
-    return COARSE_TICK_NS if file_time_ns % ROUND_TIME_NS == 0 else FINE_TICK_NS
 
 
 class ScanTarget(Struct):

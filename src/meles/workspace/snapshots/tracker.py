@@ -12,13 +12,13 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from meles.core.errors import MelesError
 from meles.core.places import Places
 from meles.core.text import well_formed
-from meles.workspace.snapshots.area import Area
 from meles.workspace.snapshots.compare import compare_trees, find_entry, show_path
-from meles.workspace.snapshots.entries import EntryReader
+from meles.workspace.snapshots.entries import UNLISTED, EntryReader
 from meles.workspace.snapshots.file_watcher import FileWatcher
 from meles.workspace.snapshots.git import GitFailed, Repository
 from meles.workspace.snapshots.ownership import find_window, was_moved_in
@@ -33,9 +33,11 @@ from meles.workspace.snapshots.records import (
     Turn,
     Window,
 )
-from meles.workspace.snapshots.scan import UNLISTED
 from meles.workspace.snapshots.store import Store
-from meles.workspace.snapshots.watcher import Watcher
+
+if TYPE_CHECKING:  # a turn with no scan need not import these
+    from meles.workspace.snapshots.area import Area
+    from meles.workspace.snapshots.watcher import Watcher
 
 NEW_FILES_NOT_COVERED = "Some new files are not covered."
 
@@ -66,6 +68,8 @@ class Tracker:
 
     def begin(self) -> None:
         """Save the state of the folders. Raise SnapshotsOff if one as a whole cannot be saved."""
+        from meles.workspace.snapshots.watcher import Watcher
+
         if self._file_watcher:
             self.look()
             self._file_watcher = None
@@ -187,7 +191,7 @@ class Tracker:
     # Finding changes
 
     @property
-    def _complete_watcher(self) -> Watcher | None:
+    def _complete_watcher(self) -> "Watcher | None":
         return self._watcher if self._watcher and self._watcher.is_complete else None
 
     def _read_watched_changes(self) -> Changes | None:
@@ -200,7 +204,9 @@ class Tracker:
             return self._with_direct_reads(scanned, self._just_kept)
         return None
 
-    def _make_areas(self) -> list[Area]:
+    def _make_areas(self) -> "list[Area]":
+        from meles.workspace.snapshots.area import Area
+
         roots = [self._places.workspace, *(Path(os.fsdecode(root)) for root in self.turn.other_roots)]
         return [Area(root, self._places, self._store, self._watcher, self._check_cancelled) for root in roots]
 
