@@ -42,7 +42,7 @@ class Changes:
         self._timer: asyncio.TimerHandle | None = None  # set from `begin` to `end`
         self._opening: asyncio.Task[None] | None = None  # begins the snapshot without a scan
         self._taking: asyncio.Task[None] | None = None  # scans
-        self._always_scans = False  # once a call has needed it, since that call may have left something running
+        self.always_scans = False  # once a call has needed it, since that call may have left something running
         self._taking_id = ""
         self._emit: Emit = ignore
         self._reported: set[str] = set()
@@ -73,12 +73,12 @@ class Changes:
         Without `needs_scan`, only changes to files that a file tool has named are sure to be covered.
         """
         if needs_scan:
-            self._always_scans = True
+            self.always_scans = True
         if self._timer is None:
             yield
             return
         if any(self.snapshots.must_scan_before_writing(path) for path in access.edited_paths):
-            self._always_scans = True
+            self.always_scans = True
         await asyncio.shield(self._start())
         self._record()
         id = self.id
@@ -86,7 +86,7 @@ class Changes:
         await self.look()
         for path in access.edited_paths:
             await self.keep(path)
-        window = self.snapshots.open_window(id, kind, needs_scan=self._always_scans)
+        window = self.snapshots.open_window(id, kind, needs_scan=self.always_scans)
         try:
             yield
         finally:
@@ -162,7 +162,7 @@ class Changes:
 
     def _can_put_off_scan(self) -> bool:
         """Return whether the scan can wait for a call that needs it. A slow one is made while the model thinks."""
-        return not self._always_scans and not self._taking and self.snapshots.is_quick_to_scan(self._other_roots())
+        return not self.always_scans and not self._taking and self.snapshots.is_quick_to_scan(self._other_roots())
 
     def _start(self) -> "asyncio.Task[None]":
         """Begin the snapshot, with a scan unless that can be put off."""

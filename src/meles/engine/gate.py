@@ -23,11 +23,9 @@ from meles.engine.reach import reached_paths
 from meles.permissions.access import Access
 from meles.tools.bash import bash
 from meles.tools.context import CURRENT, Context
-from meles.tools.editing import FILE_TOOLS
 from meles.tools.tool import Output, Tool, summarize
 from meles.tools.toolbox import is_mcp_name
 from meles.workspace.output import capped
-from meles.workspace.shell_state import Carried
 
 if TYPE_CHECKING:
     from meles.engine.limits import Limit
@@ -61,10 +59,9 @@ class CallState(Struct):
 
 
 class Gate:
-    """`acting` is entered for each call that may change something, with whether undo needs a scan for it.
+    """`acting` is entered for each call that may change something, and `on_file` is told of each file.
 
     `before_edit` is awaited before the model edits a file, and what it returns is awaited if the edit succeeds.
-    `on_file` is told of each file that a call has worked on.
     """
 
     def __init__(
@@ -74,7 +71,7 @@ class Gate:
         authorizer: Authorizer,
         *,
         on_file: Callable[[Path], None],
-        acting: Callable[[Access, bool], AbstractAsyncContextManager[None]],
+        acting: Callable[[Tool, Access], AbstractAsyncContextManager[None]],
         before_edit: Callable[[Path, Emit], Awaitable[AfterEdit | None]],
     ) -> None:
         self.context = context
@@ -209,7 +206,7 @@ class Gate:
             after_edits = [await self._before_edit(path, emit) for path in valid.access.edited_paths]
         async with AsyncExitStack() as stack:
             if valid.access.kind != "read":
-                await stack.enter_async_context(self._acting(valid.access, self._needs_scan(valid)))
+                await stack.enter_async_context(self._acting(valid.tool, valid.access))
             state.is_running = True
             output, after = await self._run_with_hooks(call, valid, emit)
 
@@ -258,14 +255,6 @@ class Gate:
             return self.context.policy.only_reads(self._validate(call).access)
         except Exception:
             return False  # running it will say what is wrong
-
-    def _needs_scan(self, valid: ValidCall) -> bool:
-        """Return whether a call could change other files than those that its access names."""
-        if self._hooks.follows_calls_of(valid.tool):
-            return True
-        if valid.tool is bash:  # a variable or a function that an earlier command has set can make it do anything
-            return self.context.shell.carried != Carried() or not self.context.policy.writes_no_file(valid.access)
-        return valid.tool not in FILE_TOOLS
 
     async def _run_hooks(self, event: str, call: ToolCall, valid: ValidCall, emit: Emit, **fields: Any) -> HookResult:
         return await self._hooks.run_for_call(

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,10 @@ from meles.providers.client import Client
 from meles.sandbox import Sandbox
 from meles.sessions.records import Spent
 from meles.sessions.session import Session
+from meles.tools.bash import bash
 from meles.tools.context import Context
+from meles.tools.editing import FILE_TOOLS
+from meles.tools.tool import Tool
 from meles.tools.toolbox import Toolbox
 from meles.workspace.shell_state import Carried
 
@@ -107,7 +110,7 @@ class Harness:
             self.hooks,
             self.authorizer,
             on_file=self.prompt.after_file,
-            acting=self.acting,
+            acting=self._acting_for,
             before_edit=self._before_edit,
         )
         if parent:
@@ -193,6 +196,17 @@ class Harness:
             inside, outside = self._split_access(access, parent)
             async with self.changes.acting(inside), parent.changes.acting(outside, "copy"):
                 yield
+
+    def _acting_for(self, tool: Tool, access: Access) -> AbstractAsyncContextManager[None]:
+        return self.acting(access, self.changes.always_scans or self._needs_scan(tool, access))
+
+    def _needs_scan(self, tool: Tool, access: Access) -> bool:
+        """Return whether a call could change other files than those that its access names."""
+        if self.hooks.follows_calls_of(tool):
+            return True
+        if tool is bash:  # a variable or a function that an earlier command has set can make it do anything
+            return self.shell.carried != Carried() or not self.policy.writes_no_file(access)
+        return tool not in FILE_TOOLS
 
     def _split_access(self, access: Access, original: "Harness") -> tuple[Access, Access]:
         """Return what a call of an attempt touches in its copy, and what it touches elsewhere."""

@@ -12,7 +12,7 @@ from meles.sessions.replay_report import Difference, ReplayReport
 from meles.tools.tool import summarize
 
 # What differs between any two runs: durations, addresses, and the names of spill files.
-NOISE = r"\d+(\.\d+)? ?m?s\b|0x[0-9a-f]{6,}|\S*/spill/\w+\.txt"
+NOISE = re.compile(r"\d+(\.\d+)? ?m?s\b|0x[0-9a-f]{6,}|\S*/spill/\w+\.txt")
 SKIPPED_TOOLS = {"askuser", "agent", "task", "delegate"}  # they need a person or a model
 
 
@@ -111,7 +111,7 @@ def _results_by_call(messages: list[Message]) -> dict[str, ToolResult]:
 
 
 def _without_noise(result: ToolResult) -> tuple[bool, str]:
-    return result.is_error, re.sub(NOISE, "", result.text)
+    return result.is_error, NOISE.sub("", result.text)
 
 
 def _describe_call(call: ToolCall) -> str:

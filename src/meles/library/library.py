@@ -62,7 +62,7 @@ class Library:
 
     @cached_property
     def _contents(self) -> Contents:
-        self.load()
+        self.load()  # which sets this attribute
         return self._contents
 
     @property

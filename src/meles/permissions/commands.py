@@ -139,7 +139,7 @@ class CommandCheck:
             reason = "strict mode asks before every call"
         elif all(SCRIPT_VARIABLE_ASSIGNMENT.match(word.source) for word in words):
             return
-        elif not effects or not effects.read_only or _may_run_project_code(invocation):
+        elif not effects or not _is_read_only(invocation):
             reason = f"{invocation.label} is not known to be read-only"
         elif self._access.leaves_sandbox and invocation.program != "cd":
             # A confined command may have left a git configuration or a program for this one to run.
@@ -189,7 +189,9 @@ def writes_no_file(command: str, folder: Path, home: Path) -> bool:
             return False
     try:
         for each in script.commands:
-            if each.words and not all(_only_reads(expand_command(each, place, disk)) for place in each.folders):
+            if each.words and not all(
+                _surely_writes_nothing(expand_command(each, place, disk)) for place in each.folders
+            ):
                 return False
     except TooLarge:
         return False
@@ -203,13 +205,18 @@ def _is_no_file(name: str, script: Script) -> bool:
     return STANDARD_STREAM.fullmatch(name) is not None and all(redirect.writes for redirect in script.redirects)
 
 
-def _only_reads(invocation: Invocation) -> bool:
+def _surely_writes_nothing(invocation: Invocation) -> bool:
     if invocation.program == "git":  # its settings can name programs for it to run, such as diff.external
         return False
-    if not invocation.effects or not invocation.effects.read_only or _may_run_project_code(invocation):
+    if not _is_read_only(invocation):
         return False
     # An argument that is not known could be an option that writes, and echo has none.
     return invocation.program == "echo" or (invocation.fully_known and invocation.folder is not None)
+
+
+def _is_read_only(invocation: Invocation) -> bool:
+    """Return whether a program only reads, to judge by those of its arguments that are known."""
+    return invocation.effects is not None and invocation.effects.read_only and not _may_run_project_code(invocation)
 
 
 def _may_run_project_code(invocation: Invocation) -> bool:

@@ -274,8 +274,6 @@ class Policy:
         return f"{exact_pattern(folder)}/**"
 
     def _edit_approval(self, path: Path, tool: str) -> Decision:
-        if self.mode == "yolo":
-            return ALLOW
         target = real(path)
         rules = self.allowed.of("Edit", tool)
         allowing_places = []

@@ -14,7 +14,7 @@ from pyreqwest.response import Response
 
 from meles.core.messages import Json
 from meles.providers.errors import OK, ProviderError, error_from_response
-from meles.web.transport import AT_ONCE, describe_error, new_client, read_headers
+from meles.web.transport import describe_error, new_client, read_headers, streamed
 
 MAX_ERROR_BYTES = 65536
 CERTIFICATE_HINT = "SSL_CERT_FILE can name a file of certificates to trust."
@@ -94,7 +94,7 @@ def _build_request(client: Client, url: str, headers: dict[str, str], body: Body
         builder = client.post(url).body_bytes(body)
     else:
         builder = client.post(url).body_bytes(msgspec.json.encode(body))
-    return builder.headers(HEADERS | headers).streamed_read_buffer_limit(AT_ONCE).build_streamed()
+    return streamed(builder.headers(HEADERS | headers))
 
 
 async def _read_chunk(response: Response, idle: float) -> bytes | None:

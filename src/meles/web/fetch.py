@@ -13,7 +13,7 @@ from pyreqwest.response import Response
 
 from meles.core.addresses import is_public
 from meles.core.errors import ToolError
-from meles.web.transport import AT_ONCE, CONNECT_SECONDS, describe_error, new_client, read_headers
+from meles.web.transport import CONNECT_SECONDS, describe_error, new_client, read_headers, streamed
 
 MAX_BYTES = 5 * 2**20
 SECONDS_PER_ADDRESS = 2  # to connect, while the host has another address to try
@@ -77,7 +77,7 @@ async def get(url: str, addresses: Sequence[str] = ()) -> Page:
 
 async def _get_from(url: str, address: str | None, connect_seconds: float) -> Page:
     async with new_client(url, address, connect_seconds) as client:
-        request = client.get(url).headers(HEADERS).streamed_read_buffer_limit(AT_ONCE).build_streamed()
+        request = streamed(client.get(url).headers(HEADERS))
         async with request as response:
             return await _read_page(url, response)
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pyreqwest.client import Client, ClientBuilder
 from pyreqwest.exceptions import DetailedPyreqwestError
+from pyreqwest.request import RequestBuilder, StreamRequest
 from pyreqwest.response import Response
 
 from meles import __version__
@@ -16,7 +17,6 @@ CONNECT_SECONDS = 30
 KEEPALIVE_SECONDS = 30
 LOOPBACK_HOST = r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1"
 PLAIN_PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
-AT_ONCE = 0  # as the limit of the library's read buffer, which otherwise holds a stream back until it has 64 KiB
 
 
 def new_client(url: str, address: str | None = None, connect_seconds: float = CONNECT_SECONDS) -> Client:
@@ -51,6 +51,11 @@ def new_client(url: str, address: str | None = None, connect_seconds: float = CO
 def _has_tls_proxy() -> bool:
     """Return whether plain HTTP may go through a proxy that is itself reached over TLS."""
     return any("https:" in os.environ.get(name, "").lower() for name in PLAIN_PROXY_VARIABLES)
+
+
+def streamed(builder: RequestBuilder) -> StreamRequest:
+    """Return a request whose response is passed on as it comes. By default, the library waits for 64 KiB of it."""
+    return builder.streamed_read_buffer_limit(0).build_streamed()
 
 
 def read_headers(response: Response) -> dict[str, str]:

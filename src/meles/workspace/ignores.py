@@ -129,6 +129,15 @@ def ignore_files_of(folder: Path) -> list[Path]:
     return [exclude_file(folder), *(folder / name for name in IGNORE_FILE_NAMES)]
 
 
+def may_hold_rules(path: Path) -> bool:
+    """Return whether writing to a path could change what git ignores. It errs towards yes."""
+    for spelling in (str(path), os.path.realpath(path)):
+        *folders, name = spelling.lower().split("/")
+        if ".git" in folders or name in (".git", ".gitignore", "exclude"):
+            return True
+    return False
+
+
 def exclude_file(repository: Path) -> Path:
     """Return a repository's info/exclude. A submodule keeps it elsewhere, and a linked worktree shares it."""
     git_folder = repository / ".git"

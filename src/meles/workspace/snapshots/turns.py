@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from meles.core.errors import MelesError
 from meles.core.places import Places
+from meles.workspace.ignores import may_hold_rules
 from meles.workspace.snapshots.compare import show_path, summarize
 from meles.workspace.snapshots.git import GitFailed, Repository
 from meles.workspace.snapshots.git_restore import GitRestorer
@@ -83,10 +84,8 @@ class Snapshots:
 
     def must_scan_before_writing(self, path: Path) -> bool:
         """Return whether a write to a file would change what a later scan saves of other files."""
-        for spelling in (str(path), os.path.realpath(path)):
-            *folders, name = spelling.lower().split("/")
-            if ".git" in folders or name in (".git", ".gitignore", "exclude"):  # these say what is ignored
-                return True
+        if may_hold_rules(path):
+            return True
         with suppress(OSError):
             return os.stat(path).st_nlink > 1
         return False
