@@ -176,5 +176,8 @@ class OneShot:
         if end.outcome != "error" and history.path:
             from meles.cli.resume_command import resume_command
 
-            message = f"{sentence(message)} Go on with: {resume_command(self._args, self._conversation)} -p 'go on'"
+            prompt = "'go on'"
+            if end.outcome == "unverified" and not self._conversation.settings.verify_command:
+                prompt = "/rerun"  # to a new request, the tests that this one broke would count as already failing
+            message = f"{sentence(message)} Go on with: {resume_command(self._args, self._conversation)} -p {prompt}"
         print(f"meles: {printable(message)}", file=sys.stderr)

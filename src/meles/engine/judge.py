@@ -87,7 +87,8 @@ class Judge:
     async def rule(self, *, may_be_a_question: bool = False) -> Ruling:
         """Judge the files as they are now. A turn that `may_be_a_question` is one if it has used only reading tools."""
         harness = self._harness
-        if may_be_a_question and not harness.changes.may_have_changed:
+        has_acted = harness.changes.may_have_changed or self._snapshot_ids()  # in this try, or one before a /retry
+        if may_be_a_question and not has_acted:
             return Ruling(Evidence("unchanged", reason=UNCHANGED))
         if self._protected and (names := await self._protected.record_tampering()):
             return self._tampering_ruling(Evidence("failed"), names)
