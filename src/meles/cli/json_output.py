@@ -27,7 +27,7 @@ SERVER_STATUSES = {"connecting": "pending"}
 
 
 class JsonOutput:
-    """Writes the result of each turn for "json", every message too for "stream-json", and nothing for "text"."""
+    """Writes the result of each turn for "json", and every message too for "stream-json"."""
 
     def __init__(self, conversation: Conversation, output_format: str, *, partial: bool) -> None:
         self._conversation = conversation
@@ -53,15 +53,11 @@ class JsonOutput:
 
     def handle(self, event: Event) -> None:
         """Take in any event but the last of a turn, which goes to `finish`."""
-        if self._format == "text":
-            return
         self._report.handle(event)
         if self._format == "stream-json":
             self._stream(event)
 
     def finish(self, end: TurnEnded, more_fields: Json | None = None) -> None:
-        if self._format == "text":
-            return
         self._write("result", **self._report.result(end) | (more_fields or {}))
 
     def _stream(self, event: Event) -> None:

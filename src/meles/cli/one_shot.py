@@ -9,11 +9,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from meles.cli.json_output import JsonOutput
 from meles.cli.progress import ProgressLines
-from meles.cli.prompts import read_prompts
-from meles.cli.streamed_input import Prompt
-from meles.commands.lines import is_request, is_slash_command, respond
+from meles.cli.prompts import Prompt, read_prompts
 from meles.core.errors import MelesError, UsageError
 from meles.core.events import Event, TurnEnded
 from meles.core.messages import Block, Json, Note
@@ -22,6 +19,7 @@ from meles.engine import Conversation, Turn, mentioned
 
 if TYPE_CHECKING:
     from meles.cli.answer_schema import AnswerSchema
+    from meles.cli.json_output import JsonOutput
 
 EXIT_INTERRUPTED = 130
 MAX_CORRECTIONS = 2  # of an answer that does not fit --json-schema
@@ -37,7 +35,7 @@ class OneShot:
         self._conversation = conversation
         self._args = args
         self._progress = ProgressLines(verbose=args.verbose)
-        self._json = JsonOutput(conversation, args.output_format, partial=args.include_partial_messages)
+        self._json = _json_output(conversation, args)
         self._has_failed = False
         self._was_signalled = False
 
@@ -78,14 +76,17 @@ class OneShot:
         """Commands and @file count only in `typed`, the part from the command line. Piped text stays text."""
         conversation = self._conversation
         events: AsyncIterator[Event]
-        if is_slash_command(typed) and not is_request(typed, conversation):
+        if _is_slash_command(typed, conversation):
             model = conversation.status().model  # many commands work without one
-            self._json.begin(model.name if model else "")
+            if self._json:
+                self._json.begin(model.name if model else "")
             events = await self._start_command(prompt.text)
         else:
-            self._json.begin(await self._choose_model())
-            if prompt.line and self._args.replay_user_messages:
-                self._json.replay(prompt.line)
+            model_name = await self._choose_model()
+            if self._json:
+                self._json.begin(model_name)
+                if prompt.line and self._args.replay_user_messages:
+                    self._json.replay(prompt.line)
             attached: list[Path | Block] = [*mentioned(typed, conversation.places), *prompt.images]
             if self._schema:
                 attached.append(Note(self._schema.instruction))
@@ -93,7 +94,8 @@ class OneShot:
 
         end = await self._follow(events)
         more_fields = await self._fit_answer(end, self._schema) if self._schema else {}
-        self._json.finish(end, more_fields)
+        if self._json:
+            self._json.finish(end, more_fields)
         self._progress.handle(end)
         self._finish(end)
 
@@ -103,7 +105,8 @@ class OneShot:
             if isinstance(event, TurnEnded):
                 end = event
             else:
-                self._json.handle(event)
+                if self._json:
+                    self._json.handle(event)
                 self._progress.handle(event)
         return end
 
@@ -141,12 +144,15 @@ class OneShot:
         except UsageError:
             raise
         except MelesError as error:
-            self._json.finish(TurnEnded("error", error=str(error)))  # a script still gets its result object
+            if self._json:  # a script still gets its result object
+                self._json.finish(TurnEnded("error", error=str(error)))
             raise
         return model.name
 
     async def _start_command(self, line: str) -> AsyncIterator[Event]:
         """Return the events of a slash command. A plain reply becomes the answer of a turn."""
+        from meles.commands.lines import respond
+
         reply = await respond(self._conversation, line)
         if isinstance(reply, AsyncIterator):
             return reply
@@ -181,3 +187,19 @@ class OneShot:
                 prompt = "/rerun"  # to a new request, the tests that this one broke would count as already failing
             message = f"{sentence(message)} Go on with: {resume_command(self._args, self._conversation)} -p {prompt}"
         print(f"meles: {printable(message)}", file=sys.stderr)
+
+
+def _json_output(conversation: Conversation, args: argparse.Namespace) -> "JsonOutput | None":
+    if args.output_format == "text":
+        return None
+    from meles.cli.json_output import JsonOutput
+
+    return JsonOutput(conversation, args.output_format, partial=args.include_partial_messages)
+
+
+def _is_slash_command(line: str, conversation: Conversation) -> bool:
+    if not line.startswith("/"):
+        return False
+    from meles.commands.lines import is_request
+
+    return not is_request(line, conversation)

@@ -8,8 +8,10 @@ from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from threading import Thread
 
-from meles.cli.streamed_input import Prompt, parse_user_line
+from msgspec import Struct
+
 from meles.core.errors import UsageError
+from meles.core.messages import Image, Json
 from meles.workspace.files import decode
 
 STDIN = "-"  # in place of a prompt, it stands for all of standard input
@@ -17,6 +19,12 @@ MEBIBYTE = 2**20
 MAX_INPUT_BYTES = 10 * MEBIBYTE
 FIRST_BYTE_SECONDS = 3
 NEXT_BYTE_SECONDS = 30
+
+
+class Prompt(Struct):
+    text: str
+    images: list[Image] = []
+    line: Json | None = None  # the streamed line that it came in
 
 
 async def read_prompts(argument: str, input_format: str) -> AsyncIterator[Prompt]:
@@ -74,6 +82,8 @@ def _wait_for_input(seconds: float | None) -> bool:
 
 def _read_streamed_prompts() -> Iterator[Prompt]:
     """Yield a prompt for each {"type": "user", "message": {"content": …}} line of standard input."""
+    from meles.cli.streamed_input import parse_user_line
+
     with open(0, "rb", closefd=False) as stdin:
         number = 0
         while line := stdin.readline(MAX_INPUT_BYTES):

@@ -3,17 +3,10 @@
 import base64
 import json
 
-from msgspec import Struct
-
+from meles.cli.prompts import Prompt
 from meles.core.errors import ToolError, UsageError
 from meles.core.messages import Image, Json
 from meles.workspace.images import prepare_image
-
-
-class Prompt(Struct):
-    text: str
-    images: list[Image] = []
-    line: Json | None = None  # the streamed line that it came in
 
 
 def parse_user_line(data: bytes, number: int) -> Prompt:

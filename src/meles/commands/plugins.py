@@ -18,8 +18,9 @@ from meles.core.text import aligned, closest, count, one_line
 from meles.engine import Conversation, Turn
 from meles.library import marketplaces, plugins, sources
 from meles.library.library import Library
-from meles.library.manifest import MANIFEST, Manifest
+from meles.library.manifest import Manifest
 from meles.library.marketplaces import Marketplace, is_marketplace
+from meles.library.plugins import MANIFEST
 
 
 def _choices(conversation: Conversation) -> Choices:

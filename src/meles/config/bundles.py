@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from meles.config.files import merge, read_json, validate_layer
 from meles.core.errors import UsageError
 from meles.core.messages import Json
 from meles.core.unused import Unused
-from meles.library.manifest import Manifest
 from meles.library.plugins import plugin_variables, with_variables
+
+if TYPE_CHECKING:
+    from meles.library.manifest import Manifest
 
 SERVERS_KEYS = ("mcpservers", "servers")
 LABELS = ("$schema", "description")
@@ -44,6 +47,8 @@ def read_servers(file: Path, warnings: list[str], unused: list[Unused]) -> Json:
 
 def plugin_layers(plugin: Path, warnings: list[str], unused: list[Unused]) -> dict[Path, Json]:
     """Return a layer for each file of the plugin that has hooks or MCP servers."""
+    from meles.library.manifest import Manifest
+
     manifest = Manifest(plugin)
     layers = {}
     for file in dict.fromkeys([plugin / ".mcp.json", *manifest.listed("mcpServers")]):
@@ -76,7 +81,7 @@ def _hooks_layer(content: Json, source: str, warnings: list[str]) -> Json:
     return validate_layer({"hooks": hooks} if hooks else {}, source, warnings)
 
 
-def _inline_layer(manifest: Manifest, warnings: list[str]) -> Json:
+def _inline_layer(manifest: "Manifest", warnings: list[str]) -> Json:
     layer: Json = {}
     for hooks in manifest.inline("hooks"):
         layer = merge(layer, _hooks_layer(hooks, str(manifest.file), warnings))

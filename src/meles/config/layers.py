@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from meles.config.ancestors import seen_from_below
 from meles.config.bundles import plugin_layers, read_servers
 from meles.config.claude import OWN_SANDBOX, disables_hooks, read_claude_layer
 from meles.config.files import merge, read_json, validate_layer
@@ -144,6 +143,8 @@ def _add_project_layer(config: Config, places: Places, file: Path, folder: Path)
 
     layer = _with_valid_rules(layer, file, places, config)
     if folder != places.workspace:
+        from meles.config.ancestors import seen_from_below
+
         layer = seen_from_below(layer, folder, places)
     config.layers[file] = layer
 

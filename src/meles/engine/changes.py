@@ -15,7 +15,6 @@ from meles.core.text import well_formed
 from meles.permissions.access import Access
 from meles.sessions.records import Snapshot
 from meles.sessions.session import Session
-from meles.sessions.undo import plan_restore
 from meles.workspace.shell import Shell
 
 if TYPE_CHECKING:
@@ -152,6 +151,8 @@ class Changes:
         snapshots = [snapshot for snapshot in self.session.standing(-1) if snapshot.workspace == self.workspace]
         if not snapshots:
             return []
+        from meles.sessions.undo import plan_restore
+
         restore = await plan_restore("discard", snapshots, self.session, self._places)
         await restore.apply(self.session)
         plan = restore.plan

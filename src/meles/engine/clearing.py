@@ -16,7 +16,6 @@ from meles.providers.models import Model
 from meles.providers.prices import Rate
 from meles.sessions.records import Cleared
 from meles.sessions.session import Session
-from meles.workspace.output import new_spill_file
 
 # The end of the context stays as it is: this many tokens, and this many steps.
 RECENT_TOKENS = 20_000
@@ -81,6 +80,8 @@ def _pays_back(freed: int, kept: int, model: Model, steps_left: int | None) -> b
 
 def _save(result: ToolResult, folder: Path) -> str:
     """Write a result to a file, and return the text that takes its place."""
+    from meles.workspace.output import new_spill_file
+
     path = new_spill_file(folder)
     path.write_bytes(result.text.encode())
     pointer = f"[Old output, moved to {path}. Use Grep or Read on it, or make the call again."

@@ -3,8 +3,9 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from meles.config.layers import Config, load_config
 from meles.core.errors import UsageError
@@ -12,18 +13,20 @@ from meles.core.events import Emit, Event, TurnEnded, ignore, stream
 from meles.core.messages import Block, Json, ToolResult
 from meles.core.places import Places
 from meles.core.settings import Effort, find_mode
-from meles.engine.extensions import Extensions
 from meles.engine.harness import Harness, RuntimeChoice
-from meles.engine.history import History
 from meles.engine.host import Grant, Host
 from meles.engine.runtimes import find_runtime
-from meles.engine.status import ContextUsage, Permissions, Status, read_context_usage, read_permissions, read_status
 from meles.engine.turn import Turn, Work, take_turn
 from meles.permissions.access import Access
 from meles.permissions.paths import Place, real
 from meles.providers.models import Model
 from meles.sessions.session import Session
 from meles.workspace.git_status import GitStatusReader
+
+if TYPE_CHECKING:
+    from meles.engine.extensions import Extensions
+    from meles.engine.history import History
+    from meles.engine.status import ContextUsage, Permissions, Status
 
 JOB_ENDED = "A background job has ended."
 
@@ -65,10 +68,20 @@ class Conversation:
             from meles.engine.race import require_checks
 
             require_checks(self._harness)
-        self.history = History(self._harness)
-        self.extensions = Extensions(self._harness)
         self.added_folders: list[Path] = []  # by `add_folder`
         self._is_busy = False
+
+    @cached_property
+    def history(self) -> "History":
+        from meles.engine.history import History
+
+        return History(self._harness)
+
+    @cached_property
+    def extensions(self) -> "Extensions":
+        from meles.engine.extensions import Extensions
+
+        return Extensions(self._harness)
 
     # Turns
 
@@ -203,14 +216,20 @@ class Conversation:
 
     # How things stand
 
-    def status(self) -> Status:
+    def status(self) -> "Status":
+        from meles.engine.status import read_status
+
         return read_status(self._harness)
 
-    def permissions(self) -> Permissions:
+    def permissions(self) -> "Permissions":
+        from meles.engine.status import read_permissions
+
         return read_permissions(self._harness)
 
-    async def context_usage(self) -> ContextUsage:
+    async def context_usage(self) -> "ContextUsage":
         model = self._harness.client.current or await self.set_model()
+        from meles.engine.status import read_context_usage
+
         return read_context_usage(self._harness, model)
 
     def can_confine(self) -> bool:

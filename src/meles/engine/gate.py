@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from itertools import groupby
@@ -62,6 +62,7 @@ class Gate:
     """`acting` is entered for each call that may change something, and `on_file` is told of each file.
 
     `before_edit` is awaited before the model edits a file, and what it returns is awaited if the edit succeeds.
+    Its owner may add to `limits` at any time.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Gate:
         on_file: Callable[[Path], None],
         acting: Callable[[Tool, Access], AbstractAsyncContextManager[None]],
         before_edit: Callable[[Path, Emit], Awaitable[AfterEdit | None]],
+        limits: "Sequence[Limit]",
     ) -> None:
         self.context = context
         self._hooks = hooks
@@ -80,7 +82,7 @@ class Gate:
         self._on_file = on_file
         self._acting = acting
         self._before_edit = before_edit
-        self.limits: list[Limit] = []  # of the subagent type, and of the skills that this turn has used
+        self._limits = limits
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_CALLS)
 
     async def run_all(self, calls: list[ToolCall], emit: Emit) -> list[ToolResult]:
@@ -262,7 +264,7 @@ class Gate:
         )
 
     def _apply_limits(self, valid: ValidCall, hooks_said: HookResult) -> None:
-        for limit in self.limits:
+        for limit in self._limits:
             if reason := limit.refusal(valid.tool.name, valid.access):
                 raise Denied(Denial("policy", reason))
             if limit.asks_before_changes and not self.context.policy.only_reads(valid.access):

@@ -6,8 +6,9 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from copy import copy
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,9 +18,7 @@ from meles.core.events import Emit, ignore
 from meles.core.messages import Block, Denial, Json
 from meles.core.places import Places
 from meles.core.text import well_formed
-from meles.engine.authorizer import Authorizer, Denied
 from meles.engine.changes import Changes
-from meles.engine.gate import AfterEdit, Gate
 from meles.engine.hooks import Hooks
 from meles.engine.host import Grant, Host
 from meles.engine.meter import Meter
@@ -40,6 +39,11 @@ from meles.tools.editing import FILE_TOOLS
 from meles.tools.tool import Tool
 from meles.tools.toolbox import Toolbox
 from meles.workspace.shell_state import Carried
+
+if TYPE_CHECKING:
+    from meles.engine.authorizer import Authorizer
+    from meles.engine.gate import AfterEdit, Gate
+    from meles.engine.limits import Limit
 
 
 class Request(Struct):
@@ -97,24 +101,8 @@ class Harness:
             context.delegate = self._run_subagent
         self.prompt: SystemPrompt = SystemPrompt(context, parent.prompt.servers if parent else self.servers)
         self.hooks: Hooks = Hooks(context, parent.hooks if parent else None)
-        self.authorizer = Authorizer(
-            self.policy,
-            can_ask=can_ask,
-            on_ask=self.hooks.notify_of_question,
-            on_always=self.allow_always,
-            on_hosts=self.allow_hosts_always,
-            find_danger=self.find_danger,
-        )
-        self.gate: Gate = Gate(
-            context,
-            self.hooks,
-            self.authorizer,
-            on_file=self.prompt.after_file,
-            acting=self._acting_for,
-            before_edit=self._before_edit,
-        )
-        if parent:
-            self.gate.limits += parent.gate.limits
+        # What the subagent type forbids, and the skills that this turn has used.
+        self.limits: list[Limit] = list(parent.limits) if parent else []
         self.linter_works: dict[str, bool] = parent.linter_works if parent else {}  # for each linter that has been run
 
         self.interruptible: asyncio.Task[Any] | None = None  # runs the turn, while it may be interrupted
@@ -165,6 +153,33 @@ class Harness:
     def session(self) -> Session:
         return self.context.session
 
+    @cached_property
+    def authorizer(self) -> "Authorizer":
+        from meles.engine.authorizer import Authorizer
+
+        return Authorizer(
+            self.policy,
+            can_ask=self.can_ask,
+            on_ask=self.hooks.notify_of_question,
+            on_always=self.allow_always,
+            on_hosts=self.allow_hosts_always,
+            find_danger=self.find_danger,
+        )
+
+    @cached_property
+    def gate(self) -> "Gate":
+        from meles.engine.gate import Gate
+
+        return Gate(
+            self.context,
+            self.hooks,
+            self.authorizer,
+            on_file=self.prompt.after_file,
+            acting=self._acting_for,
+            before_edit=self._before_edit,
+            limits=self.limits,
+        )
+
     def switch(self, session: Session) -> None:
         """Go on with another session. The mode, the model and the background jobs stay."""
         self.session.close()
@@ -213,6 +228,8 @@ class Harness:
         inside = [path for path in access.edited_paths if within(real(path), self.places.workspace)]
         outside = [path for path in access.edited_paths if path not in inside]
         if any(within(real(path), original.places.workspace) for path in outside):
+            from meles.engine.authorizer import Denied
+
             raise Denied(Denial("policy", f"that is the original. Work in the copy, {self.places.workspace}"))
         return Access.edit_of(inside), Access.edit_of(outside)
 
@@ -281,7 +298,7 @@ class Harness:
             self.sandbox.close()
         self.session.close()
 
-    async def _before_edit(self, path: Path, emit: Emit) -> AfterEdit | None:
+    async def _before_edit(self, path: Path, emit: Emit) -> "AfterEdit | None":
         if self.settings.verify is False:
             return None
         from meles.engine.linting import Linting  # a session that edits nothing need not import this

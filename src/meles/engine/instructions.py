@@ -1,9 +1,12 @@
 """AGENTS.md, CLAUDE.md, MEMORY.md and rule files, with the files that they import."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -11,11 +14,12 @@ from meles.core.errors import ToolError
 from meles.core.places import Places
 from meles.core.text import clip
 from meles.library.library import FOLDERS, find_documents
-from meles.library.rules import RuleFile, read_rule
 from meles.permissions.policy import Policy
 from meles.workspace.files import read_text
-from meles.workspace.globs import compile_glob
 from meles.workspace.repository import DEPENDENCY_FOLDERS, git_root, main_checkout, project_folders
+
+if TYPE_CHECKING:
+    from meles.library.rules import RuleFile
 
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 OVERRIDE = "AGENTS.override.md"  # as in Codex, it takes the place of the AGENTS.md beside it
@@ -151,6 +155,8 @@ class Instructions:
     def _read_rules(self, folder: Path, boundary: Path) -> Iterator[RuleFile]:
         for file in find_documents(folder):
             if self._may_load(file, boundary):
+                from meles.library.rules import read_rule
+
                 try:
                     yield read_rule(file, self.warnings)
                 except (OSError, ToolError) as error:
@@ -162,13 +168,18 @@ class Instructions:
             return False
         if self._policy.hides(file):
             self.left_out[file] = "it is under a Read deny rule"
-        elif any(compile_glob(glob).fullmatch(str(each)) for glob in self._excluded for each in (file, path)):
+        elif self._excluded and self._is_excluded(file, path):
             self.left_out[file] = "the settings exclude it"
         elif not path.is_relative_to(boundary):
             self.warnings[path] = f"{file} is left out of the instructions: it lies outside {boundary}."
         else:
             return True
         return False
+
+    def _is_excluded(self, *spellings: Path) -> bool:
+        from meles.workspace.globs import compile_glob
+
+        return any(compile_glob(glob).fullmatch(str(path)) for glob in self._excluded for path in spellings)
 
     def _load(self, sources: Iterable[Source]) -> dict[Path, str]:
         found: dict[Path, str] = {}

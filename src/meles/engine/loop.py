@@ -8,15 +8,12 @@ from meles.core.errors import MelesError
 from meles.core.events import Emit, Event, Notice, Replied, Retrying, TextDelta
 from meles.core.messages import Message, Text, ToolCall, Usage
 from meles.core.text import one_line
-from meles.engine import cut_offs, repeats
+from meles.engine import repeats
 from meles.engine.clearing import clear_stale_output
-from meles.engine.gate import Gate
-from meles.engine.hooks import Hooks
-from meles.engine.meter import Meter, Stopped, step_limit_reached
+from meles.engine.harness import Harness
+from meles.engine.meter import Stopped, step_limit_reached
 from meles.engine.window import tokens_used, usable
-from meles.providers.client import Client
 from meles.providers.errors import ProviderError
-from meles.sessions.session import Session
 
 LAST_STEPS = 3
 FEW_STEPS_LEFT = f"Only {LAST_STEPS} steps are left. Leave the work in a sound state, and say what remains to be done."
@@ -29,24 +26,14 @@ class Loop:
     `deliver` adds to the session whatever has happened since the last step, and returns whether the user spoke.
     """
 
-    def __init__(
-        self,
-        session: Session,
-        client: Client,
-        gate: Gate,
-        hooks: Hooks,
-        meter: Meter,
-        *,
-        deliver: Callable[[Emit], Awaitable[bool]],
-        is_subagent: bool,
-    ) -> None:
-        self._session = session
-        self._client = client
-        self._gate = gate
-        self._hooks = hooks
-        self._meter = meter
+    def __init__(self, harness: Harness, deliver: Callable[[Emit], Awaitable[bool]]) -> None:
+        self._harness = harness
+        self._session = harness.session
+        self._client = harness.client
+        self._hooks = harness.hooks
+        self._meter = harness.meter
         self._deliver = deliver
-        self._stop_event = "SubagentStop" if is_subagent else "Stop"
+        self._stop_event = "SubagentStop" if harness.is_subagent else "Stop"
         self._was_sent_back = False
         self._repeats = repeats.Repeats()
 
@@ -91,19 +78,21 @@ class Loop:
         raise step_limit_reached(max_steps)
 
     def _clear_stale_output(self, steps_left: int | None, emit: Emit) -> None:
-        context = self._gate.context
-        if context.settings.clear_old_output:
-            clear_stale_output(self._session, self._client.model, context.places, steps_left, emit)
+        if self._harness.context.settings.clear_old_output:
+            clear_stale_output(self._session, self._client.model, self._harness.places, steps_left, emit)
 
     async def _after_cut_off(self, reply: Message, times_in_a_row: int, answer: str, emit: Emit) -> None:
-        await self._gate.run_all(reply.calls, emit)  # the last call is marked as incomplete, and only gets an error
+        from meles.engine import cut_offs
+
+        # The last call is marked as incomplete, and only gets an error.
+        await self._harness.gate.run_all(reply.calls, emit)
         if times_in_a_row >= cut_offs.STOP_AFTER:
             raise Stopped("error", cut_offs.GIVING_UP, answer)
         if advice := cut_offs.advice(reply, times_in_a_row):
             self._session.tell(advice)
 
     async def _run_calls(self, calls: list[ToolCall], emit: Emit) -> None:
-        results = await self._gate.run_all(calls, emit)
+        results = await self._harness.gate.run_all(calls, emit)
         self._repeats.add(calls, results)
         if self._repeats.count >= repeats.STOP_AFTER:
             raise Stopped("error", f"Stopped: the model keeps repeating the same {calls[0].name} call.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from meles.core.events import Emit
 from meles.core.messages import Block, Note
 from meles.core.places import Places
-from meles.engine.gate import Gate
+from meles.engine.harness import Harness
 from meles.workspace.look_alikes import as_on_disk
 
 MENTION = r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))'
@@ -30,13 +30,13 @@ def mentioned(text: str, places: Places) -> list[Path]:
     return list(dict.fromkeys(found))[:MAX_MENTIONS]
 
 
-async def attach(items: Iterable[Path | Block], gate: Gate, emit: Emit) -> list[Block]:
+async def attach(items: Iterable[Path | Block], harness: Harness, emit: Emit) -> list[Block]:
     """Return the items as blocks. A file is read as the model would read it, so the same rules apply."""
     blocks: list[Block] = []
     for item in items:
         if isinstance(item, Path):
-            name = gate.context.places.show(item)
-            result = await gate.run_side_call("Read", {"file_path": name}, emit)
+            name = harness.places.show(item)
+            result = await harness.gate.run_side_call("Read", {"file_path": name}, emit)
             blocks += [Note(f"The user mentioned {name}. Read gives:\n{result.text}"), *result.images]
         else:
             blocks.append(item)

@@ -24,7 +24,7 @@ async def begin(harness: Harness, request: Request, emit: Emit) -> None:
     attachments = [item for item in request.attached if not isinstance(item, Path)]
     try:
         await _prepare(harness, emit)
-        attachments = await attach(request.attached, harness.gate, emit)
+        attachments = await attach(request.attached, harness, emit)
     finally:
         harness.session.add(Message("user", [*notes, *attachments, Text(request.prompt)]))
 

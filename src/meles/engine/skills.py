@@ -46,7 +46,7 @@ async def open_document(harness: Harness, document: Document, args: str, run_too
         outputs.append(f"{heading}:\n$ {command}\n{result.text}")
 
     if limit.never.rules:
-        harness.gate.limits.append(limit)
+        harness.limits.append(limit)
     add_hooks(harness, document, emit)
 
     text = template.text()

@@ -38,7 +38,7 @@ async def run_subagent(parent: Harness, definition: Document, prompt: str) -> st
         emit(Notice(f"The subagent {definition.name} has no tools: Meles has none of {', '.join(tool_lists.allowed)}."))
     child = parent.child(parent.places, Session(parent.places, save=False), toolbox, read_only=is_read_only(definition))
     try:
-        child.gate.limits.append(limit)
+        child.limits.append(limit)
         child.hooks.name_subagent(definition.name)
         add_hooks(child, definition, emit)
         let_model_read_files(child, definition)

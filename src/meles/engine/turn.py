@@ -54,7 +54,7 @@ async def take_turn(harness: Harness, work: Work, emit: Emit) -> TurnEnded:
 
     harness.interruptible = None  # what follows must not be cut short
     if not harness.parent:
-        harness.gate.limits.clear()
+        harness.limits.clear()
     if not harness.is_subagent:
         await harness.changes.end()
     harness.session.add(TurnEnd(end.outcome, end.error))

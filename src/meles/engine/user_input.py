@@ -41,7 +41,7 @@ async def deliver_queued(harness: Harness, emit: Emit) -> bool:
         except Blocked as blocked:
             emit(Notice(str(blocked)))
             continue
-        files = await attach(mentioned(text, harness.places), harness.gate, emit)
+        files = await attach(mentioned(text, harness.places), harness, emit)
         harness.session.add(Message("user", [*notes, *files, Text(text)]))
         delivered = True
     return delivered

@@ -15,7 +15,6 @@ from meles.core.places import Places
 from meles.core.unused import Unused
 from meles.library.documents import MAX_DOCUMENT_BYTES, Document, read_document
 from meles.library.keys import unused_keys
-from meles.library.manifest import Manifest
 from meles.library.plugins import installed, plugin_variables, with_variables
 from meles.workspace.files import read_text
 from meles.workspace.repository import project_folders
@@ -115,6 +114,8 @@ class Library:
         return [document for document in every if document.path]
 
     def load_plugin(self, plugin: Path) -> None:
+        from meles.library.manifest import Manifest
+
         manifest = Manifest(plugin)
         self._note(manifest.unused())
         for key, kind in KINDS.items():

@@ -8,9 +8,9 @@ from pathlib import Path
 from meles.core.errors import ToolError, UsageError
 from meles.core.messages import Json
 from meles.core.unused import Unused
+from meles.library.plugins import MANIFEST
 from meles.workspace.files import read_text
 
-MANIFEST = ".claude-plugin/plugin.json"
 MAX_MANIFEST_BYTES = 2**22
 PART_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers")
 ONLY_LISTED_SKILLS = "onlyListedSkills"  # Meles sets this for one of several plugins that share a `skills/` folder

@@ -8,8 +8,8 @@ from meles.core.errors import UsageError
 from meles.core.messages import Json
 from meles.core.places import Places
 from meles.library import sources
-from meles.library.manifest import MANIFEST, ONLY_LISTED_SKILLS, PART_KEYS, is_inside, read_object
-from meles.library.plugins import folders_in
+from meles.library.manifest import ONLY_LISTED_SKILLS, PART_KEYS, is_inside, read_object
+from meles.library.plugins import MANIFEST, folders_in
 
 LISTING = ".claude-plugin/marketplace.json"
 GIT_SOURCES = ("github", "url", "git-subdir")

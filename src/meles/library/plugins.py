@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from meles.core.places import Places
-from meles.library.manifest import MANIFEST
 
+MANIFEST = ".claude-plugin/plugin.json"
 PARTS = ("skills", "SKILL.md", "commands", "agents", "hooks", ".mcp.json", MANIFEST)
 
 

@@ -14,7 +14,7 @@ from meles.permissions.paths import Place, WorkspaceCopy, anchor_pattern, parse_
 
 __all__ = ["Place", "Rule", "Rules", "host", "real", "within"]
 
-RULE_SYNTAX = re.compile(r"(?P<tool>[\w.*-]+)(?:\((?P<pattern>.*\S.*)\))?", re.DOTALL)
+RULE_SYNTAX = r"(?s)(?P<tool>[\w.*-]+)(?:\((?P<pattern>.*\S.*)\))?"
 WRITING_TOOLS = ("edit", "write", "multiedit", "notebookedit", "apply_patch")
 READING_TOOLS = ("read", "grep", "glob")
 # The aliases of those tools. Settings are read before the tools are, and a test keeps this list in step with them.
@@ -89,7 +89,7 @@ class Rules:
             raise UsageError(f"Bad permission rule {text!r}: {error}") from None
 
     def _parse(self, text: str) -> Rule:
-        match = RULE_SYNTAX.fullmatch(text.strip())
+        match = re.fullmatch(RULE_SYNTAX, text.strip())
         if not match:
             raise ValueError("write Tool or Tool(pattern), such as Bash(npm test *)")
         tool = self._tool_names.get(match["tool"].lower(), match["tool"]).lower()
@@ -130,7 +130,7 @@ class Rules:
 
 def anchor_rule(text: str, folder: Path, workspace: Path, *, restrict: bool) -> list[str]:
     """Return rules that cover, for a workspace below `folder`, what this one covers in that folder."""
-    match = RULE_SYNTAX.fullmatch(text.strip())
+    match = re.fullmatch(RULE_SYNTAX, text.strip())
     if not match or not match["pattern"]:
         return [text]
     if match["tool"].lower() not in READING_TOOLS + WRITING_TOOLS + FILE_TOOL_ALIASES:

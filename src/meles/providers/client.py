@@ -13,7 +13,6 @@ from meles.core.places import Places
 from meles.core.settings import Settings
 from meles.core.text import sentence
 from meles.providers.call_ids import CallIds
-from meles.providers.chain import choose_model
 from meles.providers.connection import Connection
 from meles.providers.errors import ProviderError
 from meles.providers.http import Http
@@ -82,6 +81,8 @@ class Client:
 
     async def choose(self, name: str = "") -> Model:
         """Switch to the named model, or else keep the chosen one, or else follow the provider chain."""
+        from meles.providers.chain import choose_model
+
         if name:
             self._chosen = self._connect(name)
         elif not self._chosen:

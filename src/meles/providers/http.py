@@ -4,17 +4,19 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import msgspec
 from pyreqwest.client import Client
-from pyreqwest.exceptions import ConnectTimeoutError, RequestError
-from pyreqwest.request import StreamRequest
-from pyreqwest.response import Response
 
 from meles.core.messages import Json
 from meles.providers.errors import OK, ProviderError, error_from_response
 from meles.web.transport import describe_error, new_client, read_headers, streamed
+
+if TYPE_CHECKING:
+    from pyreqwest.request import StreamRequest
+    from pyreqwest.response import Response
 
 MAX_ERROR_BYTES = 65536
 CERTIFICATE_HINT = "SSL_CERT_FILE can name a file of certificates to trust."
@@ -34,7 +36,6 @@ class Http:
 
         `idle` is the longest silence allowed, in seconds. Every failure raises ProviderError.
         """
-        host = _host_for_messages(url)
         try:
             request = _build_request(self._client(url), url, headers, body)
             async with AsyncExitStack() as stack:
@@ -44,18 +45,10 @@ class Http:
                     raise await _read_error(response, idle)
                 while (chunk := await _read_chunk(response, idle)) is not None:
                     yield chunk
-        except ConnectTimeoutError:
-            raise ProviderError(f"The connection to {host} timed out.") from None
-        except TimeoutError:
-            raise ProviderError(f"{host} was silent for {idle:g} s.") from None
-        except (RequestError, ValueError) as error:
-            reason = describe_error(error)
-            message = f"The connection to {host} failed: {reason}"
-            if "certificate" in reason:  # the library has no error class for this
-                raise ProviderError(f"{message}. {CERTIFICATE_HINT}", "fatal") from None
-            if isinstance(error, ValueError):
-                raise ProviderError(f"No request can be sent to {host}: {reason}", "fatal") from None
-            raise ProviderError(message) from None
+        except Exception as error:
+            if failure := _as_provider_error(error, _host_for_messages(url), idle):
+                raise failure from None
+            raise
 
     async def json(self, url: str, headers: dict[str, str], body: Json | None, idle: float) -> Json:
         """Send a request as `stream` does, and return the JSON object that answers it."""
@@ -79,6 +72,25 @@ class Http:
         return self._clients[origin]
 
 
+def _as_provider_error(error: Exception, host: str, idle: float) -> ProviderError | None:
+    """Return the error in the user's words, or None if it is not about the connection."""
+    from pyreqwest.exceptions import ConnectTimeoutError, RequestError
+
+    if isinstance(error, ConnectTimeoutError):
+        return ProviderError(f"The connection to {host} timed out.")
+    if isinstance(error, TimeoutError):
+        return ProviderError(f"{host} was silent for {idle:g} s.")
+    if not isinstance(error, RequestError | ValueError):
+        return None
+    reason = describe_error(error)
+    message = f"The connection to {host} failed: {reason}"
+    if "certificate" in reason:  # the library has no error class for this
+        return ProviderError(f"{message}. {CERTIFICATE_HINT}", "fatal")
+    if isinstance(error, ValueError):
+        return ProviderError(f"No request can be sent to {host}: {reason}", "fatal")
+    return ProviderError(message)
+
+
 def _host_for_messages(url: str) -> str:
     """Return the URL's host and port, without a password. Unlike `urlsplit`, this accepts a malformed URL."""
     _, _, after_scheme = url.partition("://")
@@ -87,7 +99,7 @@ def _host_for_messages(url: str) -> str:
     return host
 
 
-def _build_request(client: Client, url: str, headers: dict[str, str], body: Body) -> StreamRequest:
+def _build_request(client: Client, url: str, headers: dict[str, str], body: Body) -> "StreamRequest":
     if body is None:
         builder = client.get(url)
     elif isinstance(body, bytes):
@@ -97,7 +109,7 @@ def _build_request(client: Client, url: str, headers: dict[str, str], body: Body
     return streamed(builder.headers(HEADERS | headers))
 
 
-async def _read_chunk(response: Response, idle: float) -> bytes | None:
+async def _read_chunk(response: "Response", idle: float) -> bytes | None:
     """Return the next chunk of the body, or None at its end."""
     async with asyncio.timeout(idle):
         chunk = await response.body_reader.read_chunk()
@@ -106,7 +118,7 @@ async def _read_chunk(response: Response, idle: float) -> bytes | None:
     return bytes(chunk)
 
 
-async def _read_error(response: Response, idle: float) -> ProviderError:
+async def _read_error(response: "Response", idle: float) -> ProviderError:
     body = b""
     while len(body) < MAX_ERROR_BYTES:
         chunk = await _read_chunk(response, idle)

@@ -192,7 +192,7 @@ def secret_names(settings: Settings) -> set[str]:
         names.update(service.key_variables)
     for entry in settings.providers.values():
         names.add(entry.api_key_env)
-        for variable in VARIABLE_IN_HEADER.findall(" ".join(entry.headers.values())):
+        for variable in re.findall(VARIABLE_IN_HEADER, " ".join(entry.headers.values())):
             if re.search(SOUNDS_SECRET, variable):
                 names.add(variable)
     for name in [settings.model, settings.fallback_model, *settings.models, *settings.providers]:

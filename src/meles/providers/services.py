@@ -71,7 +71,7 @@ OPENAI_HOST = r"https://([a-z]+\.)?api\.openai\.com(/|$)"
 AZURE_OPENAI_URL = r"https://[\w.-]+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)/openai/v1$"
 COMPATIBLE_PATH = r"/(v1|openai|openapi)/*$"
 HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
-VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
+VARIABLE_IN_HEADER = r"\$\{(\w+)\}"
 
 
 def provider_names(settings: Settings) -> list[str]:
@@ -129,10 +129,10 @@ def apply_entry(service: Service, name: str, entry: Provider, env: Mapping[str, 
         service.key_variables = dict.fromkeys(service.key_variables, BEARER)
     source = f"providers.{name}.headers"
     for header, value in entry.headers.items():
-        for variable in VARIABLE_IN_HEADER.findall(value):
+        for variable in re.findall(VARIABLE_IN_HEADER, value):
             if not env.get(variable):
                 raise UsageError(f"{source} uses the variable {variable}, which is not set.")
-        value = VARIABLE_IN_HEADER.sub(lambda found: env[found[1]], value)
+        value = re.sub(VARIABLE_IN_HEADER, lambda found: env[found[1]], value)
         _add_header(service.headers, header, value, source)
     return service
 

@@ -9,14 +9,14 @@ from meles.core.messages import Json
 from meles.core.text import one_line
 from meles.permissions.access import Access
 from meles.tools.context import current
-from meles.tools.tool import tool
+from meles.tools.tool import deferred_tool
 
 
 def _question_access(arguments: Json) -> Access:
     return Access("read", one_line(arguments["question"]))
 
 
-@tool(name="AskUser", aliases=["AskUserQuestion"], deferred=True, access=_question_access)
+@deferred_tool(name="AskUser", aliases=["AskUserQuestion"], access=_question_access)
 async def ask_user(question: str, options: Annotated[list[str], Meta(max_length=9)] = []) -> str:  # noqa: B006
     """Ask the user a question that only they can answer, with short options. They may also answer in words."""
     answer = await ask(current().emit, question, options)

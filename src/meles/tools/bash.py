@@ -18,10 +18,11 @@ from meles.tools.context import current
 from meles.tools.paths import locate
 from meles.tools.sharing import carry_over, choose_sharing, notes_on_withheld
 from meles.tools.tool import Output, tool
-from meles.workspace.shell import Command, Shell
+from meles.workspace.shell import Shell
 
 if TYPE_CHECKING:
     from meles.sandbox.confined import Confined
+    from meles.workspace.command import Command
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 1_800_000
@@ -145,7 +146,7 @@ async def _prepare_sandbox(folder: Path, line: str) -> "Confined":
     return confinement
 
 
-async def _wait_or_stop(command: Command, seconds: float) -> bool:
+async def _wait_or_stop(command: "Command", seconds: float) -> bool:
     """Return whether the command ended in time. Stop it on a timeout, or if this call is cancelled."""
     context = current()
     try:
@@ -163,7 +164,7 @@ def _format_result(output: str, notes: list[str]) -> str:
     return "\n".join(lines) or "(no output; exit code 0)"
 
 
-def take_output(command: Command) -> str:
+def take_output(command: "Command") -> str:
     """Return the output that has not been read yet, with a note on each thing that the sandbox stopped."""
     output = command.output.take().rstrip()
     if not command.confinement:
@@ -176,7 +177,7 @@ def take_output(command: Command) -> str:
     return "\n".join([output, *(f"[{note}]" for note in notes)]).lstrip("\n") if notes else output
 
 
-def _may_have_been_stopped(command: Command) -> bool:
+def _may_have_been_stopped(command: "Command") -> bool:
     """Many programs exit with 0 after an error. But one that only reads may just have printed an old log."""
     if command.status != 0:
         return True
@@ -184,7 +185,7 @@ def _may_have_been_stopped(command: Command) -> bool:
     return not context.policy.only_reads(Access("shell", command.text, context.shell.next_folder))
 
 
-async def stream_output(command: Command, seconds: float) -> bool:
+async def stream_output(command: "Command", seconds: float) -> bool:
     """Show the command's output as progress for up to `seconds`, and return whether it ended in that time.
 
     Meanwhile the user is asked about each new host that the sandbox is to reach. The time that takes does not count.
@@ -208,7 +209,7 @@ async def stream_output(command: Command, seconds: float) -> bool:
     return True
 
 
-def shell_status(job: Command, number: int) -> ShellStatus:
+def shell_status(job: "Command", number: int) -> ShellStatus:
     """Return how a background job stands."""
     if job.status is None:
         return ShellStatus(job.text, "running", number)
@@ -217,7 +218,7 @@ def shell_status(job: Command, number: int) -> ShellStatus:
     return ShellStatus(job.text, "succeeded" if job.status == 0 else "failed", number)
 
 
-def describe_status(command: Command) -> str:
+def describe_status(command: "Command") -> str:
     """Return the command's state as a phrase, such as "running for 3 s" or "exit code 1"."""
     if command.status is None:
         return f"running for {time.monotonic() - command.started:.0f} s"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from meles.core.messages import Json
 from meles.permissions.access import Access
 from meles.tools.paths import PATH_ALIASES, file_access, locate, show
-from meles.tools.tool import Output, tool
+from meles.tools.tool import Output, deferred_tool, tool
 
 if TYPE_CHECKING:
     from meles.tools.change import FileChange
@@ -84,10 +84,9 @@ def edit(file_path: str, old_string: str, new_string: str, replace_all: bool = F
     return _plan_edit(file_path, old_string, new_string, replace_all).apply()
 
 
-@tool(
+@deferred_tool(
     aliases=["ApplyPatch"],
     argument_aliases={"patch": "input", "patchText": "input", "file_path": "description"},  # hooks add `file_path`
-    deferred=True,
     access=_patch_access,
     preview=lambda input: _plan_patch(input).diff(),
 )
@@ -99,9 +98,8 @@ def apply_patch(input: str) -> Output:
     return _plan_patch(input).apply()
 
 
-@tool(
+@deferred_tool(
     name="NotebookEdit",
-    deferred=True,
     argument_aliases={"path": "notebook_path", "file_path": "notebook_path"},
     access=file_access("edit", "notebook_path"),
     preview=lambda **arguments: _plan_notebook_edit(**arguments).diff(),

@@ -14,11 +14,11 @@ from meles.tools.bash import (
     take_output,
 )
 from meles.tools.context import current
-from meles.tools.tool import Output, harmless, tool
+from meles.tools.tool import Output, deferred_tool, harmless
 from meles.workspace.shell import Shell
 
 
-@tool(name="Jobs", deferred=True, access=harmless, argument_aliases={"job": "id", "job_id": "id"})
+@deferred_tool(name="Jobs", access=harmless, argument_aliases={"job": "id", "job_id": "id"})
 async def jobs(
     action: Literal["list", "read", "wait", "stop"] = "read", id: int = 0, timeout: Milliseconds = DEFAULT_TIMEOUT_MS
 ) -> str | Output:

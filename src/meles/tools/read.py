@@ -11,9 +11,7 @@ from meles.core.text import count
 from meles.tools.context import current
 from meles.tools.paths import PATH_ALIASES, file_access, last_seen, locate, mark_seen, require_exists, show
 from meles.tools.tool import Output, tool
-from meles.workspace import images
 from meles.workspace.files import MAX_FILE_BYTES, decode, digest, read_bytes
-from meles.workspace.pdfs import is_pdf
 
 DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 2000
@@ -45,6 +43,9 @@ def read(
     pages: str | int = "",
 ) -> Output:
     """Read a text file (with line numbers), image, PDF or notebook, or list a folder."""
+    from meles.workspace import images
+    from meles.workspace.pdfs import is_pdf
+
     path = locate(file_path)
     require_exists(path)
     if path.is_dir():

@@ -5,11 +5,11 @@ from pathlib import Path
 from meles.core.errors import ToolError
 from meles.core.places import Places
 from meles.tools.context import current
-from meles.tools.tool import tool
+from meles.tools.tool import deferred_tool
 from meles.workspace.files import TextFile, decode, read_bytes, write_bytes
 
 
-@tool(name="Remember", deferred=True)
+@deferred_tool(name="Remember")
 async def remember(text: str) -> str:
     """Add one lasting fact to MEMORY.md, which every later session and chat is told. Never a secret."""
     path = add_memory(current().places, text)

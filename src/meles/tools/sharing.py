@@ -1,9 +1,14 @@
 """Which variables and functions of earlier commands a Bash call gets, and what the model is told of the others."""
 
+from typing import TYPE_CHECKING
+
 from meles.core.text import one_line
 from meles.tools.context import Context
-from meles.workspace.shell import Command, Shell
+from meles.workspace.shell import Shell
 from meles.workspace.shell_state import Scope, Sharing
+
+if TYPE_CHECKING:
+    from meles.workspace.command import Command
 
 MAX_NAMES_CHARACTERS = 100
 
@@ -37,7 +42,7 @@ def notes_on_withheld(shell: Shell, sharing: Sharing) -> list[str]:
     ]
 
 
-def carry_over(shell: Shell, command: Command, sharing: Sharing) -> list[str]:
+def carry_over(shell: Shell, command: "Command", sharing: Sharing) -> list[str]:
     """Keep what the command has set, and return a note if some of it cannot be kept."""
     names = shell.carry(command, sharing)
     if not names:

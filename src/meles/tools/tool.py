@@ -5,6 +5,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypedDict, Unpack, overload
 
 import msgspec
@@ -52,7 +53,7 @@ class Tool:
     ) -> None:
         self.name = name
         self.description = description
-        self.parameters = _as_object_schema(parameters)
+        self._given_parameters = parameters
         self.handler = handler
         self.aliases = options.get("aliases", ())
         self.argument_aliases = options.get("argument_aliases", {})
@@ -60,10 +61,18 @@ class Tool:
         self.deferred = options.get("deferred", False)
         self.access = options.get("access", _unknown_access)
         self.preview = options.get("preview")
-        self.types: dict[str, Any] = {}  # the Python type of each argument, if the tool was made from a function
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
+
+    @cached_property
+    def parameters(self) -> Json:
+        return _as_object_schema(self._given_parameters)
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        """The Python type of each argument, if the tool was made from a function."""
+        return {}
 
     @property
     def spec(self) -> ToolSpec:
@@ -138,6 +147,23 @@ class Tool:
         return ToolError(f"{problem}. Nothing was run. Call {self.name} again with arguments that fit: {schema}")
 
 
+class FunctionTool(Tool):
+    """A tool made from a typed function. Its schema is derived when it is first needed."""
+
+    def __init__(self, function: Handler, name: str, options: Options) -> None:
+        description = " ".join((function.__doc__ or "").split())
+        super().__init__(name or function.__name__, description, {}, function, **options)
+        self._function = function
+
+    @cached_property
+    def parameters(self) -> Json:
+        return arguments_schema(self._function, self.types)
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        return argument_types(self._function)
+
+
 def _as_object_schema(parameters: Json) -> Json:
     is_whole_schema = parameters.get("type") == "object" or isinstance(parameters.get("required"), list)
     if is_whole_schema:
@@ -153,16 +179,19 @@ def tool(function: Handler | None = None, /, *, name: str = "", **options: Unpac
     """Make a Tool of a typed function, as `@tool` or `@tool(name=…)`. The function's docstring is the description."""
 
     def make_tool(function: Handler) -> Tool:
-        description = " ".join((function.__doc__ or "").split())
-        types = argument_types(function)
-        schema = arguments_schema(function, types)
-        new_tool = Tool(name or function.__name__, description, schema, function, **options)
-        new_tool.types = types
+        new_tool = FunctionTool(function, name, options)
+        _ = new_tool.parameters  # so that a type which has no schema is an error where it is written
         return new_tool
 
     if function is None:
         return make_tool
     return make_tool(function)
+
+
+def deferred_tool(*, name: str = "", **options: Unpack[Options]) -> Callable[[Handler], Tool]:
+    """Make a built-in tool that the model finds through ToolSearch. Most runs never need its schema."""
+    options["deferred"] = True
+    return lambda function: FunctionTool(function, name, options)
 
 
 def summarize(arguments: Json) -> str:

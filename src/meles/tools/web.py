@@ -12,7 +12,7 @@ from meles.core.text import one_line
 from meles.permissions.access import Access
 from meles.permissions.rules import host
 from meles.tools.context import current
-from meles.tools.tool import Output, tool
+from meles.tools.tool import Output, deferred_tool
 
 if TYPE_CHECKING:
     from meles.web.fetch import Page
@@ -30,7 +30,7 @@ def url_access(arguments: Json) -> Access:
     return Access("other", normalise_url(arguments["url"]))
 
 
-@tool(name="WebFetch", aliases=["web_fetch"], deferred=True, access=url_access)
+@deferred_tool(name="WebFetch", aliases=["web_fetch"], access=url_access)
 async def web_fetch(url: str, offset: Annotated[int, Meta(ge=0, description="first character")] = 0) -> Output:
     """Fetch a web page or other URL, as Markdown, text or an image. It runs no JavaScript."""
     from meles.web.text import as_text
@@ -45,7 +45,7 @@ async def web_fetch(url: str, offset: Annotated[int, Meta(ge=0, description="fir
     return _text_output(page, text, offset)
 
 
-@tool(name="WebSearch", aliases=["web_search"], deferred=True)
+@deferred_tool(name="WebSearch", aliases=["web_search"])
 async def web_search(query: Annotated[str, Meta(min_length=1)]) -> str:
     """Search the web. Gives titles, URLs and excerpts; WebFetch reads a page."""
     from meles.web.search import search

@@ -4,14 +4,16 @@ import os
 import re
 from contextlib import suppress
 from datetime import timedelta
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pyreqwest.client import Client, ClientBuilder
-from pyreqwest.exceptions import DetailedPyreqwestError
-from pyreqwest.request import RequestBuilder, StreamRequest
-from pyreqwest.response import Response
 
 from meles import __version__
+
+if TYPE_CHECKING:
+    from pyreqwest.request import RequestBuilder, StreamRequest
+    from pyreqwest.response import Response
 
 CONNECT_SECONDS = 30
 KEEPALIVE_SECONDS = 30
@@ -53,12 +55,12 @@ def _has_tls_proxy() -> bool:
     return any("https:" in os.environ.get(name, "").lower() for name in PLAIN_PROXY_VARIABLES)
 
 
-def streamed(builder: RequestBuilder) -> StreamRequest:
+def streamed(builder: "RequestBuilder") -> "StreamRequest":
     """Return a request whose response is passed on as it comes. By default, the library waits for 64 KiB of it."""
     return builder.streamed_read_buffer_limit(0).build_streamed()
 
 
-def read_headers(response: Response) -> dict[str, str]:
+def read_headers(response: "Response") -> dict[str, str]:
     """Return a response's headers, without those that the library refuses to read because they are not ASCII."""
     headers = {}
     for name in response.headers:
@@ -69,6 +71,8 @@ def read_headers(response: Response) -> dict[str, str]:
 
 def describe_error(error: Exception) -> str:
     """Return the root cause of an error, such as "Connection refused". The other causes can hold the URL."""
+    from pyreqwest.exceptions import DetailedPyreqwestError
+
     if isinstance(error, DetailedPyreqwestError) and error.details["causes"]:
         return error.details["causes"][-1]["message"]
     return str(error)

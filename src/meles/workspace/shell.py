@@ -1,21 +1,22 @@
 """Running a model's commands: no input to wait on, bounded output, and a folder and variables that persist."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import sys
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from meles.core.errors import ToolError
-from meles.workspace.command import Command, Confinement
-from meles.workspace.output import Capture
 from meles.workspace.processes import Processes, find_bash
 from meles.workspace.shell_state import PRINT_STATE, Carried, Sharing, State, refused_variables
 from meles.workspace.startup_file import StartupFile
 
-__all__ = ["NOTHING_TO_WAIT_ON", "Command", "Confinement", "Shell"]
+if TYPE_CHECKING:
+    from meles.workspace.command import Command, Confinement
 
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 
@@ -98,6 +99,9 @@ class Shell:
 
         Without `sharing`, it gets nothing from earlier commands or from the start-up file.
         """
+        from meles.workspace.command import Command
+        from meles.workspace.output import Capture
+
         output_reader, output_writer = os.pipe()
         report_reader, report_writer = os.pipe()
         start_reader, start_writer = os.pipe()

@@ -39,12 +39,4 @@ def make_loop(harness: Harness) -> Loop:
         harness.prompt.before_step()
         return await deliver_queued(harness, emit)
 
-    return Loop(
-        harness.session,
-        harness.client,
-        harness.gate,
-        harness.hooks,
-        harness.meter,
-        deliver=deliver,
-        is_subagent=harness.is_subagent,
-    )
+    return Loop(harness, deliver)
