@@ -162,6 +162,14 @@ def test_a_plain_run_loads_no_heavy_library(meles, reply, needed):
     assert "msgspec" in loaded and loaded & heavy == needed
 
 
+def test_a_plain_answer_loads_nothing_that_only_a_call_or_a_command_needs(meles):
+    meles.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    loaded = {line.rpartition("|")[2].strip() for line in meles.run("Hello.").stderr.splitlines()}
+    later = {"engine.gate", "engine.status", "commands", "workspace.command", "workspace.search", "workspace.snapshots"}
+    later |= {"proof.site", "library.manifest", "sessions.store"}
+    assert "meles.engine.loop" in loaded and not loaded & {f"meles.{name}" for name in later}
+
+
 def test_python_dash_m_imports_nothing_from_the_workspace(meles):
     meles.service.script = [
         call("Write", file_path="shutil.py", content="open('ran', 'w')"),

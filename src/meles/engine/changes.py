@@ -163,7 +163,9 @@ class Changes:
 
     def _can_put_off_scan(self) -> bool:
         """Return whether the scan can wait for a call that needs it. A slow one is made while the model thinks."""
-        return not self.always_scans and not self._taking and self.snapshots.is_quick_to_scan(self._other_roots())
+        if self.always_scans or self._taking:
+            return False
+        return self._opening is not None or self.snapshots.is_quick_to_scan(self._other_roots())
 
     def _start(self) -> "asyncio.Task[None]":
         """Begin the snapshot, with a scan unless that can be put off."""

@@ -81,11 +81,11 @@ class Client:
 
     async def choose(self, name: str = "") -> Model:
         """Switch to the named model, or else keep the chosen one, or else follow the provider chain."""
-        from meles.providers.chain import choose_model
-
         if name:
             self._chosen = self._connect(name)
         elif not self._chosen:
+            from meles.providers.chain import choose_model
+
             default = await choose_model(self._settings, self._places, self._http)
             self._chosen = self._connect(default)
         self._active = self._chosen

@@ -4,7 +4,7 @@ Every start imports this file, so each tool plans its change in a module that it
 the call itself make the same plan.
 """
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from meles.core.messages import Json
 from meles.permissions.access import Access
@@ -19,22 +19,28 @@ CellType = Literal["code", "markdown", "raw"]
 EditMode = Literal["replace", "insert", "delete"]
 
 
-def _plan_write(*values: Any, **arguments: Any) -> "FileChange":
+def _plan_write(file_path: str, content: str) -> "FileChange":
     from meles.tools.write import plan_write
 
-    return plan_write(*values, **arguments)
+    return plan_write(file_path, content)
 
 
-def _plan_edit(*values: Any, **arguments: Any) -> "FileChange":
+def _plan_edit(file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> "FileChange":
     from meles.tools.write import plan_edit
 
-    return plan_edit(*values, **arguments)
+    return plan_edit(file_path, old_string, new_string, replace_all)
 
 
-def _plan_notebook_edit(*values: Any, **arguments: Any) -> "FileChange":
+def _plan_notebook_edit(
+    notebook_path: str,
+    cell_id: str = "",
+    new_source: str | None = None,
+    cell_type: CellType | None = None,
+    edit_mode: EditMode = "replace",
+) -> "FileChange":
     from meles.tools.notebook import plan_notebook_edit
 
-    return plan_notebook_edit(*values, **arguments)
+    return plan_notebook_edit(notebook_path, cell_id, new_source, cell_type, edit_mode)
 
 
 def _plan_patch(text: str) -> "PatchPlan":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,9 +17,7 @@ from meles.core.places import Places
 from meles.workspace.ignores import may_hold_rules
 from meles.workspace.snapshots.compare import show_path, summarize
 from meles.workspace.snapshots.git import GitFailed, Repository
-from meles.workspace.snapshots.git_restore import GitRestorer
 from meles.workspace.snapshots.locks import hold_lock
-from meles.workspace.snapshots.planner import Planner
 from meles.workspace.snapshots.prune import prune_if_due
 from meles.workspace.snapshots.recorder import Recorder, new_turn_id
 from meles.workspace.snapshots.records import (
@@ -38,10 +36,13 @@ from meles.workspace.snapshots.records import (
     Window,
     WindowKind,
 )
-from meles.workspace.snapshots.restore import Restorer
 from meles.workspace.snapshots.selection import only_file, without_files
 from meles.workspace.snapshots.store import Store
 from meles.workspace.threads import in_thread
+
+if TYPE_CHECKING:  # most turns are never taken back
+    from meles.workspace.snapshots.git_restore import GitRestorer
+    from meles.workspace.snapshots.planner import Planner
 
 T = TypeVar("T")
 
@@ -57,13 +58,10 @@ class Snapshots:
     """
 
     def __init__(self, places: Places, files_taken_back: Mapping[str, Collection[str]] | None = None) -> None:
-        root = bytes(places.workspace)
         self._places = places
         self._files_taken_back = files_taken_back or {}
         self._store = Store(places)
         self._recorder = Recorder(places, self._store, self._check_cancelled)
-        self._planner = Planner(root, self._store, self._check_cancelled)
-        self._restorer = Restorer(root, self._store, self._check_cancelled)
         self._busy = asyncio.Lock()
         self._cancelled = threading.Event()
 
@@ -180,7 +178,7 @@ class Snapshots:
         """Return how to do here what a turn did in a copy, which must have the same state folder."""
         turn = await other._run(lambda: other._recorder.load(id))
         inside = {path: change for path, change in turn.changes.items() if not os.path.isabs(path)}
-        plan = await self._run(lambda: self._planner.plan([inside], turn.unsaved))
+        plan = await self._run(lambda: self._planner().plan([inside], turn.unsaved))
         for path, step in plan.steps.items():
             # The copy's inodes mean nothing here. A file is to keep the hard links that it has in this workspace.
             inode = step.old.inode if step.new.is_file else 0
@@ -241,7 +239,7 @@ class Snapshots:
             git_changes = [change.inverse() for change in reversed(git_changes)]
 
         notes = chain.from_iterable(turn.unsaved for turn in turns)
-        plan = self._planner.plan(change_sets, list(dict.fromkeys(notes)))
+        plan = self._planner().plan(change_sets, list(dict.fromkeys(notes)))
         plan.lost = list(dict.fromkeys(chain.from_iterable(turn.lost for turn in turns)))
         if git_changes:
             try:
@@ -254,15 +252,24 @@ class Snapshots:
         change_sets = [only_file(self._recorder.load(id).changes, name) for id in ids]
         if not forward:
             change_sets = [_inverse(changes) for changes in reversed(change_sets)]
-        return self._planner.plan(change_sets, [])
+        return self._planner().plan(change_sets, [])
 
     def _apply(self, plan: Plan) -> None:
+        from meles.workspace.snapshots.restore import Restorer
+
         with hold_lock(self._store.path / APPLY_LOCK, fcntl.LOCK_EX, self._check_cancelled):
             if plan.git and plan.git.goal != plan.git.current:
                 self._git_restorer().apply(plan.git)
-            self._restorer.apply(plan.steps)
+            Restorer(bytes(self._places.workspace), self._store, self._check_cancelled).apply(plan.steps)
 
-    def _git_restorer(self) -> GitRestorer:
+    def _planner(self) -> "Planner":
+        from meles.workspace.snapshots.planner import Planner
+
+        return Planner(bytes(self._places.workspace), self._store, self._check_cancelled)
+
+    def _git_restorer(self) -> "GitRestorer":
+        from meles.workspace.snapshots.git_restore import GitRestorer
+
         repository = Repository.find(self._places.workspace, self._places)
         if repository is None:
             raise GitFailed("the repository is gone.")
