@@ -1,9 +1,12 @@
 import asyncio
+import time
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
 from support import alive
 
+from meles import TOOL_REGISTRY, harmless, tool
 from meles.core.events import Changed, Replied, TextDelta, ToolFinished, ToolOutput, ToolStarted, TurnEnded
 from meles.testing import Call, Reply, call
 
@@ -92,6 +95,23 @@ def test_interrupting_a_call_ends_it_and_skips_the_rest(meles):
     first, second = meles.last.results
     assert pid in first and "Interrupted" in first and "Not run" in second
     assert not alive(pid) and not (meles.work / "later").exists()
+
+
+def test_an_interrupt_counts_even_if_a_timeout_expires_at_that_moment(meles, monkeypatch):
+    agents = []
+
+    @tool(access=harmless)
+    async def poll() -> str:
+        await asyncio.sleep(0.01)  # so that an event has been seen
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.01):
+                asyncio.get_running_loop().call_later(0.01, agents[0].interrupt)
+                time.sleep(0.05)  # both are due when the event loop next looks
+                await asyncio.sleep(60)
+        return "Nothing yet."
+
+    monkeypatch.setitem(TOOL_REGISTRY, "poll", poll)
+    assert converse(meles, lambda agent, event: agents.append(agent), call("poll")).outcome == "interrupted"
 
 
 def test_closing_the_stream_cancels_the_turn(meles):

@@ -70,6 +70,7 @@ class Conversation:
             require_checks(self._harness)
         self.added_folders: list[Path] = []  # by `add_folder`
         self._is_busy = False
+        self._is_interrupted = False  # the task cannot tell: a timeout that is expiring also counts as cancelling it
 
     @cached_property
     def history(self) -> "History":
@@ -100,6 +101,7 @@ class Conversation:
             if self._is_busy:
                 return TurnEnded("error", error="This agent is in the middle of a turn. Wait for its end.")
             self._is_busy = True
+            self._is_interrupted = False
             self._harness.interruptible = asyncio.current_task()
             try:
                 return await take_turn(self._harness, work, emit)
@@ -112,14 +114,16 @@ class Conversation:
     def interrupt(self) -> bool:
         """Stop the running turn, and return whether there was one. The conversation is kept."""
         task = self._harness.interruptible
-        if task and not task.cancelling():
+        if task and not self._is_interrupted:  # a second one would cut the clean-up short
+            self._is_interrupted = True
             task.cancel()
         return task is not None
 
     def skip_checks(self) -> bool:
         """Stop the found checks and let the turn end unchecked. Return whether any were running."""
         task = self._harness.skippable
-        return task is not None and not task.cancelling() and task.cancel()
+        self._harness.skippable = None
+        return task is not None and task.cancel()
 
     def steer(self, text: str) -> None:
         """Say something during a turn. The model gets it at its next step."""

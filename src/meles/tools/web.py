@@ -111,7 +111,8 @@ def _text_output(page: "Page", text: str, offset: int) -> Output:
 
 async def _with_timeout(work: Awaitable[T], description: str) -> T:
     try:
-        return await asyncio.wait_for(work, TIMEOUT_SECONDS)
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            return await work
     except TimeoutError:
         message = f"{description} took more than {TIMEOUT_SECONDS:g} s. Try again, or use another source."
         raise ToolError(message) from None

@@ -116,7 +116,8 @@ class Command:
         if self.confinement and self.status is not None:
             # The sandbox ends a moment after its shell, unless something is left running in it.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._output_closed.wait(), SANDBOX_EXIT_SECONDS)
+                async with asyncio.timeout(SANDBOX_EXIT_SECONDS):
+                    await self._output_closed.wait()
         self._read_output()
         if self.status is None:
             return False

@@ -58,7 +58,8 @@ async def execute(hook: Hook, hook_input: Json, places: Places, shell: Shell, mo
             return HookExit(NOT_STARTED_STATUS, "", str(error))
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(child.wait(), hook.seconds)
+                async with asyncio.timeout(hook.seconds):
+                    await child.wait()
         finally:
             status = child.returncode
             if status is None:
