@@ -121,6 +121,19 @@ def test_a_restart_marks_the_broken_turn(gateway, meles):
     assert gateway.rows(key, gateway.rows(key)[-2]["seq"]) == gateway.rows(key)[-1:]
 
 
+def test_a_request_that_waits_for_a_turn_is_answered_when_the_gateway_is_stopped(gateway, meles):
+    meles.service.script = [call("Bash", command="trap '' TERM; echo $$ > pid; sleep 60")]
+    key = gateway.chat()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(gateway.http, "POST", f"/chats/{key}/turns", {"text": "Wait"})
+        pid = written_pid(meles.work / "pid")
+        gateway.process.terminate()
+        status, result = waiting.result()
+    gateway.process.wait()
+    assert (status, result["ok"]) == (200, False) and "The gateway stopped during this turn" in result["error"]
+    assert not alive(pid) and "Traceback" not in gateway.log.read_text()
+
+
 def test_a_lost_session_is_seeded_from_the_transcript(gateway, meles):
     gateway.turn("main", "Remember heron", "Noted well.")
     gateway.kill()

@@ -50,6 +50,7 @@ class Hub:
         except filelock.Timeout:
             raise MelesError(f"Another gateway is using {places.state}. Stop it, or set another MELES_HOME.") from None
 
+        self.stopping = asyncio.Event()  # set when the gateway takes no more connections
         self.ledger = Ledger(places)
         self.embedded_models: dict[str, Connection] = {}
         self.tool_makers: list[Callable[[str], Tool]] = []  # each makes, for a chat's key, a tool that only chats have
@@ -199,11 +200,14 @@ class Hub:
             if idle_seconds > IDLE_SECONDS or rank >= MAX_IDLE_CONVERSATIONS:
                 await live.close_conversation()
 
-    async def close(self) -> None:
+    async def stop_turns(self) -> None:
         turns = [live.turn for live in self.chats.values() if live.turn]
         for live in self.chats.values():
             live.abort_for_shutdown()
         await asyncio.gather(*turns, return_exceptions=True)
+
+    async def close(self) -> None:
+        await self.stop_turns()
         await asyncio.gather(
             *(live.close_conversation() for live in self.chats.values()),
             *(model.close() for model in self.embedded_models.values()),

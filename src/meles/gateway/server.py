@@ -33,6 +33,7 @@ from meles.system import switch
 
 STATIC = Path(__file__).with_name("static")
 GRAPH_SECONDS = 1800
+SHUTDOWN_SECONDS = 5  # for the open requests. A turn must first stop its command and close its snapshot.
 HEADERS = [
     (
         b"content-security-policy",
@@ -101,8 +102,7 @@ def make_app(hub: Hub, authenticator: Authenticator) -> ASGIApp:
         assert isinstance(error, HTTPException)
         return as_json({"error": error.detail.lower().replace(" ", "_"), "message": error.detail}, error.status_code)
 
-    @asynccontextmanager
-    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+    async def work_until_stopped() -> None:
         chores = [
             every(1, hub.tidy),
             every(1, routines.tick),
@@ -113,10 +113,18 @@ def make_app(hub: Hub, authenticator: Authenticator) -> ASGIApp:
         if settings.heartbeat_url:
             chores.append(every(settings.heartbeat_seconds, lambda: beat(settings.heartbeat_url)))
         tasks = [asyncio.create_task(chore) for chore in chores]
-        yield
+        await hub.stopping.wait()
         for task in tasks:
             task.cancel()
         await routines.close()
+        await hub.stop_turns()
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        work = asyncio.create_task(work_until_stopped())
+        yield
+        hub.stopping.set()
+        await work
         await hub.close()
 
     app = Starlette(
@@ -168,14 +176,26 @@ async def refresh_graphs(hub: Hub) -> None:
                     await refresh(conversation.places, conversation.hidden)
 
 
-def serve(app: ASGIApp, listener: socket.socket) -> None:
+class Server(uvicorn.Server):
+    """Sets `stopping` before it waits for the open requests, so that one which waits for a turn gets its result."""
+
+    def __init__(self, config: uvicorn.Config, stopping: asyncio.Event) -> None:
+        super().__init__(config)
+        self._stopping = stopping
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping.set()
+        await super().shutdown(sockets)
+
+
+def serve(app: ASGIApp, listener: socket.socket, stopping: asyncio.Event) -> None:
     config = uvicorn.Config(
         app,
         ws="websockets-sansio",
         ws_max_size=MAX_BODY_BYTES,
         ws_per_message_deflate=False,
-        timeout_graceful_shutdown=1,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         log_level="warning",
         server_header=False,
     )
-    uvicorn.Server(config).run([listener])
+    Server(config, stopping).run([listener])

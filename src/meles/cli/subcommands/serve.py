@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     print(f"Meles is serving. Sign in at {link}", flush=True)
     if args.host not in LOOPBACK:
         print("meles: this is plain HTTP. Beyond a network that you trust, put a TLS proxy in front.", file=sys.stderr)
-    serve(app, listener)
+    serve(app, listener, hub.stopping)
     return 0
 
 
