@@ -151,6 +151,7 @@ def test_a_person_is_asked_once_a_turn(meles):
     def allow(conversation, event):
         if isinstance(event, ApprovalRequest):
             asked.append(event.target)
+            assert event.reason.startswith("Meles wants to check the change, and `.venv/bin/pytest`")
             event.answer.set_result(Answer("allow"))
 
     edits = [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from meles.core.events import Emit, ToolFinished, ToolOutput
+from meles.core.events import ApprovalRequest, Emit, Event, ToolFinished, ToolOutput
 from meles.core.evidence import Evidence
 from meles.core.messages import Denial, ToolResult
 from meles.core.text import well_formed
@@ -50,10 +50,17 @@ class Checker:
             return await self._run(change, pairs, setup, emit)
 
     async def _authorize(self, check: Check, change: Change, emit: Emit) -> None:
-        if not check.is_explicit and check not in self._approved:
-            folder = change.root / check.folder
-            await self._harness.gate.authorize_command(check.command, folder, emit, preapproved=self._is_asked_for)
-            self._approved.add(check)
+        def say_whose_it_is(event: Event) -> None:
+            if isinstance(event, ApprovalRequest):
+                event.reason = f"Meles wants to check the change, and {event.reason}"
+            emit(event)
+
+        if check.is_explicit or check in self._approved:
+            return
+        folder = change.root / check.folder
+        gate = self._harness.gate
+        await gate.authorize_command(check.command, folder, say_whose_it_is, preapproved=self._is_asked_for)
+        self._approved.add(check)
 
     async def _run(self, change: Change, pairs: Sequence[CheckPair], setup: Setup, emit: Emit) -> Judgement:
         harness = self._harness
