@@ -199,6 +199,7 @@ def test_changing_the_ignore_rules_loses_nothing(project):
     before = picture(project.work)
     plan = project.undo(project.turn("echo b > .gitignore"))
     assert plan.changes == [FileChange(".gitignore", "changed")] and picture(project.work) == before
+    assert plan.unsaved == ["a/ was ignored or unreadable for part of the turn. Any change in it then was not saved."]
 
 
 def test_a_subfolder_obeys_its_repository(project):

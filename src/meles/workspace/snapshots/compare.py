@@ -42,7 +42,10 @@ def compare_trees(store: Store, before: Tree, after: Tree) -> Comparison:
                 continue
             unlisted_side = change.new if folder in before else change.old
             if unlisted_side.is_folder:
-                notes.append(f"Changes in {show_path(folder)}/ were not saved: it was ignored or unreadable.")
+                shown = show_path(folder)
+                notes.append(
+                    f"{shown}/ was ignored or unreadable for part of the turn. Any change in it then was not saved."
+                )
                 continue
         old_listing = store.get_listing(before.get(folder))
         new_listing = store.get_listing(after.get(folder))
