@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 from support import YOLO, wait_for
@@ -63,7 +63,8 @@ def kill_then_break(meles, machine, nginx, *args):
         finally:
             os.killpg(process.pid, signal.SIGKILL)
         for each in descendants:
-            each.kill()
+            with suppress(psutil.NoSuchProcess):  # it was in the group
+                each.kill()
     assert os.system(nginx.apply(500, "broken")) == 0
 
     assert "HTTP 500" in machine.reached("rolled_back").reason
