@@ -4,7 +4,7 @@ Every start imports this file, so each tool plans its change in a module that it
 the call itself make the same plan.
 """
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from meles.core.messages import Json
 from meles.permissions.access import Access
@@ -31,16 +31,10 @@ def _plan_edit(file_path: str, old_string: str, new_string: str, replace_all: bo
     return plan_edit(file_path, old_string, new_string, replace_all)
 
 
-def _plan_notebook_edit(
-    notebook_path: str,
-    cell_id: str = "",
-    new_source: str | None = None,
-    cell_type: CellType | None = None,
-    edit_mode: EditMode = "replace",
-) -> "FileChange":
+def _preview_notebook_edit(**arguments: Any) -> str:
     from meles.tools.notebook import plan_notebook_edit
 
-    return plan_notebook_edit(notebook_path, cell_id, new_source, cell_type, edit_mode)
+    return plan_notebook_edit(**arguments).diff()
 
 
 def _plan_patch(text: str) -> "PatchPlan":
@@ -108,7 +102,7 @@ def apply_patch(input: str) -> Output:
     name="NotebookEdit",
     argument_aliases={"path": "notebook_path", "file_path": "notebook_path"},
     access=file_access("edit", "notebook_path"),
-    preview=lambda **arguments: _plan_notebook_edit(**arguments).diff(),
+    preview=_preview_notebook_edit,
 )
 def notebook_edit(
     notebook_path: str,
@@ -118,7 +112,9 @@ def notebook_edit(
     edit_mode: EditMode = "replace",
 ) -> Output:
     """Replace, insert or delete a cell of a Jupyter notebook. An insert goes after cell_id, or first without one."""
-    return _plan_notebook_edit(notebook_path, cell_id, new_source, cell_type, edit_mode).apply()
+    from meles.tools.notebook import plan_notebook_edit
+
+    return plan_notebook_edit(notebook_path, cell_id, new_source, cell_type, edit_mode).apply()
 
 
 FILE_TOOLS = (write, edit, apply_patch, notebook_edit)
