@@ -17,21 +17,23 @@ MAX_LEADING_WORDS = 16
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=")
 HARMLESS_VARIABLES = "LANG|LC_[A-Z]+|TZ|TERM|COLUMNS|NO_COLOR|FORCE_COLOR|CI|PYTHONUNBUFFERED|RUST_BACKTRACE"
 PLAIN_WORD = re.compile(r"[\w./:=@+-]+|(-I)?\{\}")
-# What a wrapper may say before the command that it runs. With other options it is a launcher.
-WRAPPER = re.compile(
-    rf"""({HARMLESS_VARIABLES})=[\w.-]*[ ]
-    | timeout[ ](-[sk][ ]?\w+[ ]|--(signal|kill-after)=\w+[ ]|--foreground[ ]|--preserve-status[ ])*[\d.]+[smhd]?[ ]
-    | nice[ ](-n[ ]?-?\d+[ ]|-\d+[ ])?
-    | stdbuf[ ](-[ioe][ ]?\w+[ ])+
-    | xargs[ ](-[0rt]+[ ]|-[nPL][ ]?\d+[ ]|-I[ ]?\{{\}}[ ]|--null[ ]|--no-run-if-empty[ ])*
-    | time[ ](-p[ ])?
-    | (env|nohup|command|builtin)[ ]""",
-    re.VERBOSE,
-)
-LAUNCHERS = re.compile(
-    r"timeout|nice|stdbuf|xargs|time|env|nohup|command|builtin|exec|sudo|doas|setsid|ionice|chrt|taskset|flock|watch"
-    r"|strace|busybox|chroot|unshare|parallel|coproc|[{!]|if|then|elif|else|while|until|do"
-)
+# What each wrapper may say before the command that it runs. With other options it is a launcher.
+WRAPPERS = {
+    "timeout": r"(-[sk] ?\w+ |--(signal|kill-after)=\w+ |--foreground |--preserve-status )*[\d.]+[smhd]? ",
+    "nice": r"(-n ?-?\d+ |-\d+ )?",
+    "stdbuf": r"(-[ioe] ?\w+ )+",
+    "xargs": r"(-[0rt]+ |-[nPL] ?\d+ |-I ?\{\} |--null |--no-run-if-empty )*",
+    "time": r"(-p )?",
+    "env": "",
+    "nohup": "",
+    "command": "",
+    "builtin": "",
+}
+LAUNCHERS = {
+    *WRAPPERS,
+    *("exec", "sudo", "doas", "setsid", "ionice", "chrt", "taskset", "flock", "watch", "strace", "busybox", "chroot"),
+    *("unshare", "parallel", "coproc", "{", "!", "if", "then", "elif", "else", "while", "until", "do"),
+}
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "su"}
 INTERPRETERS = re.compile(r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|sh|bash|zsh|dash|ksh|fish|su")
 RUN_QUOTED_CODE = {"trap", "alias", "watch", "flock", "parallel", "env"}
@@ -51,10 +53,9 @@ def leading_text(words: list[Word]) -> str:
 def unwrap(words: list[Word]) -> list[Word]:
     """Return the command inside any wrappers."""
     for _ in range(MAX_WRAPPERS):
-        wrapper = WRAPPER.match(leading_text(words))
-        if not wrapper:
+        wrapper_length = _wrapper_length(words)
+        if not wrapper_length:
             break
-        wrapper_length = wrapper[0].count(" ")
         inner = words[wrapper_length:]
         if not inner or inner[0].text.startswith("-"):
             break
@@ -62,6 +63,16 @@ def unwrap(words: list[Word]) -> list[Word]:
             inner.append(Word("…", UNKNOWN))  # the arguments that it reads from its input
         words = inner
     return words
+
+
+def _wrapper_length(words: list[Word]) -> int:
+    """Return how many of the first words make up one wrapper with its options, or one harmless assignment."""
+    name, _, rest = leading_text(words).partition(" ")
+    if "=" in name and re.fullmatch(rf"({HARMLESS_VARIABLES})=[\w.-]*", name):
+        return 1
+    if name in WRAPPERS and (options := re.match(WRAPPERS[name], rest)):
+        return 1 + options[0].count(" ")
+    return 0
 
 
 def launched_commands(words: list[Word]) -> Iterator[list[Word]]:
@@ -83,7 +94,7 @@ def launched_commands(words: list[Word]) -> Iterator[list[Word]]:
                 command = _find_action(words[index + 1 :])
                 yield command
                 yield from launched_commands(command)
-    elif LAUNCHERS.fullmatch(name) and not only_looks_up:
+    elif name in LAUNCHERS and not only_looks_up:
         # A launcher's options are not known, so its command might start at any word.
         for start in range(1, len(words)):
             yield words[start:]

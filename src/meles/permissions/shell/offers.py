@@ -36,7 +36,7 @@ def rule_to_offer(words: list[Word], *, exact: bool) -> str | None:
     if INTERPRETERS.fullmatch(program) and reads_code_from_input(args):
         return None
 
-    could_do_anything = any(group.fullmatch(program) for group in (POWERFUL, INTERPRETERS, LAUNCHERS))
+    could_do_anything = program in LAUNCHERS or POWERFUL.fullmatch(program) or INTERPRETERS.fullmatch(program)
     name = _command_name(text)
     if name and not exact and not could_do_anything:
         prefix = preamble + name
