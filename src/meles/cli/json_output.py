@@ -132,7 +132,7 @@ class JsonOutput:
         self._write(kind, message=message, parent_tool_use_id=parent_tool_use_id, timestamp=now, **fields)
 
     def _write(self, kind: str, **fields: object) -> None:
-        line = {"type": kind, **fields, "session_id": self._conversation.history.id}
+        line = {"type": kind, **fields, "session_id": self._conversation.session_id}
         line.setdefault("uuid", str(uuid.uuid4()))
         sys.stdout.buffer.write(json_line(line))
         sys.stdout.buffer.flush()

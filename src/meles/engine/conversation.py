@@ -220,6 +220,10 @@ class Conversation:
 
     # How things stand
 
+    @property
+    def session_id(self) -> str:
+        return self._harness.session.id
+
     def status(self) -> "Status":
         from meles.engine.status import read_status
 

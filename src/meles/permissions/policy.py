@@ -167,7 +167,7 @@ class Policy:
 
     def is_protected(self, path: Path) -> bool:
         """Return whether the path is part of `.git` or configures Meles."""
-        link_targets = [real(self.workspace / name) for name in PROTECTED]
+        link_targets = [real(self.workspace / name) for name in PROTECTED if os.path.islink(f"{self.workspace}/{name}")]
         for spelling in spellings(path):
             # A workspace may itself lie in a protected folder, as a worktree does, so look no higher than it.
             root = self.workspace if within(spelling, self.workspace) else Path("/")

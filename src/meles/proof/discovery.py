@@ -24,7 +24,7 @@ ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
 def checks_in(project: Project, folder: str) -> list[Check]:
     """Return the checks of the package in this very folder: one for each language that it has tests in."""
     checks: list[Check] = []
-    if folder and MANIFESTS.isdisjoint(project.names(folder)):
+    if folder and not project.has_any(folder, MANIFESTS):
         return checks
     for family in FAMILIES:
         for runner in family:

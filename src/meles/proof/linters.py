@@ -73,7 +73,7 @@ class Ruff(Linter):
     suffixes = (".py", ".pyi")
 
     def is_configured(self, project: Project, folder: str) -> bool:
-        has_own_file = not {"ruff.toml", ".ruff.toml"}.isdisjoint(project.names(folder))
+        has_own_file = project.has_any(folder, {"ruff.toml", ".ruff.toml"})
         return has_own_file or _tool_table(project, folder, "ruff") is not None
 
     def options(self, cache: Path) -> list[str]:
@@ -123,7 +123,7 @@ class Mypy(Linter):
     suffixes = (".py", ".pyi")
     builds_cache = True
 
-    ERROR = re.compile(r"^(?P<file>.+?):(?P<line>\d+)(?::\d+)*: error: (?P<message>.*)", re.MULTILINE)
+    ERROR = r"(?m)^(?P<file>.+?):(?P<line>\d+)(?::\d+)*: error: (?P<message>.*)"
     STOPPED_EARLY = 2
 
     def is_configured(self, project: Project, folder: str) -> bool:
@@ -141,7 +141,7 @@ class Mypy(Linter):
         return [*no_writing, "--no-pretty", "--hide-absolute-path", "--no-error-summary"]
 
     def read(self, ended: Exit, file: str) -> LintReport | None:
-        matches = list(self.ERROR.finditer(ended.output))
+        matches = list(re.finditer(self.ERROR, ended.output))
         has_crashed = ended.status != 0 and not matches
         if ended.status is None or has_crashed or "INTERNAL ERROR" in ended.output:
             return None
@@ -177,10 +177,10 @@ class Eslint(Linter):
     name = "eslint"
     suffixes = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte")
 
-    CONFIG_FILE = re.compile(r"eslint\.config\.[cm]?[jt]s|\.eslintrc(\.(c?js|json|ya?ml))?")
+    CONFIG_FILE = r"eslint\.config\.[cm]?[jt]s|\.eslintrc(\.(c?js|json|ya?ml))?"
 
     def is_configured(self, project: Project, folder: str) -> bool:
-        return any(self.CONFIG_FILE.fullmatch(name) for name in project.names(folder))
+        return any(re.fullmatch(self.CONFIG_FILE, name) for name in project.names(folder))
 
     def installed_path(self, project: Project, folder: str) -> str | None:
         path = project.find_upward(folder, "node_modules/.bin/eslint")

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +36,7 @@ class Project:
         self.root = root
         self.env = env
         self._overlay = overlay or {}
+        self._overlaid_names = {os.path.basename(path) for path in self._overlay}
         self._listings: dict[str, dict[str, os.DirEntry[str]]] = {}
         self._subfolders: dict[str, list[str]] = {}
 
@@ -72,6 +73,12 @@ class Project:
             elif parent == folder:
                 names.discard(name)
         return sorted(names)
+
+    def has_any(self, folder: str, names: Collection[str]) -> bool:
+        """Return whether a folder holds any of these names. This is quicker than to list them all in order."""
+        if not self._overlaid_names.isdisjoint(names):
+            return any(name in names for name in self.names(folder))
+        return not self._listing(folder).keys().isdisjoint(names)
 
     def subfolders(self, folder: str) -> list[str]:
         """Return the names of the folders in a folder, in order."""

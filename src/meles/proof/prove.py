@@ -9,7 +9,6 @@ from meles.core.places import Places
 from meles.proof.change import Change
 from meles.proof.checks import CheckPair
 from meles.proof.discovery import checks_for, explicit_check
-from meles.proof.explicit_script import with_report
 from meles.proof.project import Project, workspace_folder
 from meles.proof.roles import SplitChange
 from meles.proof.site import Setup
@@ -27,6 +26,8 @@ def choose_checks(change: Change, places: Places, command: str) -> list[CheckPai
     """Return the user's own command, or else the checks of the packages that a change touches."""
     project = Project(change.root, places.env)
     if command:
+        from meles.proof.explicit_script import with_report
+
         check = explicit_check(command, workspace_folder(places, change.root))
         check = with_report(check, [project, project.before(change)])
         return [CheckPair(check, check)]

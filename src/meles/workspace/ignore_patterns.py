@@ -6,16 +6,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-TOKEN = re.compile(
-    rb"""
+TOKEN = rb"""(?sx)
       \*+
     | \[ [!^]?+ (?P<members> (?: \[:[^\]]*:\] | \\. | [^\\] ) (?: \[:[^\]]*:\] | \\. | [^\\\]] )*+ ) \]
     | \\.
     | .
-    """,
-    re.DOTALL | re.VERBOSE,
-)
-CLASS_MEMBER = re.compile(rb"\[:(?P<name>[^\]]*):\]|\\?(?P<first>.)(?:-\\?(?P<last>.))?", re.DOTALL)
+"""
+CLASS_MEMBER = rb"(?s)\[:(?P<name>[^\]]*):\]|\\?(?P<first>.)(?:-\\?(?P<last>.))?"
 BEFORE_TRAILING_SPACES = re.compile(rb"(?: *+(?:\\.?|[^ ]))*+", re.DOTALL)
 GRAPHIC = string.ascii_letters + string.digits + string.punctuation
 NAMED_CLASSES = {
@@ -83,7 +80,7 @@ def _translate_path(glob: bytes) -> bytes:
 
 def _split_at_slashes(glob: bytes) -> list[Tokens]:
     names: list[Tokens] = [[]]
-    for token in TOKEN.finditer(glob):
+    for token in re.finditer(TOKEN, glob):
         if token[0] in (b"/", b"\\/"):
             names.append([])
         else:
@@ -125,7 +122,7 @@ def _translate_character(token: re.Match[bytes]) -> bytes:
 
 def _translate_class(members: bytes, *, is_negated: bool) -> bytes:
     values: set[int] = set()
-    for member in CLASS_MEMBER.finditer(members):
+    for member in re.finditer(CLASS_MEMBER, members):
         if member["first"]:
             values.update(member["first"])  # git matches it even if the range is backwards
             values.update(range(ord(member["first"]), ord(member["last"] or member["first"]) + 1))
