@@ -1,11 +1,13 @@
 """A light coding agent that verifies its work and loses nothing. docs/python.md describes these names."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+TYPE_CHECKING = False  # as in `typing`, which is slow to import before garbage collection is paused
 if TYPE_CHECKING:
+    from typing import Any
+
     from meles.api.agent import Agent as Agent
     from meles.api.dispatch import dispatch_tool as dispatch_tool
     from meles.api.dispatch import dispatch_tool_async as dispatch_tool_async
@@ -65,7 +67,7 @@ _MODULES = {
 __all__ = list(_MODULES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _MODULES:
         raise AttributeError(f"module 'meles' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

@@ -1,15 +1,17 @@
 """The `meles` program."""
 
 import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
 
-from meles.cli.main import main
-
 
 def run() -> None:
     """Run `main`, and then end without taking the interpreter apart, which would keep a script waiting for 30 ms."""
+    gc.disable()  # until `main` has made its imports
+    from meles.cli.main import main
+
     exit_code: object = None
 
     @atexit.register  # first, so that it runs after every other handler
