@@ -110,3 +110,11 @@ def test_a_file_that_is_taken_back_takes_its_folders_along(meles):
     assert (meles.work / "old/deep/a").read_text() == "0" and not (meles.work / "new").exists()
     assert "nothing to undo" in slash(meles, "/undo").stderr
     assert meles.cli("redo").returncode == 0 and (meles.work / "new/deep/b").exists()
+
+
+def test_undo_says_how_to_reach_an_earlier_session(meles):
+    first = meles.result(call("Write", file_path="a.txt", content="a"), flags=YOLO)["session_id"]
+    meles.run("Only an answer.")
+    done = meles.cli("undo")
+    assert done.returncode == 1 and "give its id from `meles sessions list`" in done.stderr
+    assert meles.cli("undo", first).returncode == 0 and not (meles.work / "a.txt").exists()

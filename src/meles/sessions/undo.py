@@ -23,6 +23,10 @@ MAX_LISTED = 40
 How = Literal["undo", "redo", "discard"]
 
 
+class NothingToRestore(MelesError):
+    """The session has no turn to undo, or none to redo."""
+
+
 class Restore(Struct):
     """An undo, a redo or the discarding of an attempt, which is planned and can be described or applied."""
 
@@ -74,7 +78,7 @@ async def plan_undo(session: Session, places: Places, *, skip: bool = False) -> 
         plan = restore.plan
         if plan.unsaved or plan.git or await restore.store.changes(snapshot.id):
             return restore
-    raise MelesError("There is nothing to undo in this session.")
+    raise NothingToRestore("There is nothing to undo in this session.")
 
 
 async def plan_undo_file(session: Session, places: Places, file: str) -> Restore:
@@ -94,7 +98,7 @@ async def plan_undo_file(session: Session, places: Places, file: str) -> Restore
 async def plan_redo(session: Session, places: Places, *, skip: bool = False) -> Restore:
     """Plan to bring back what the latest undo, rewind or discarded attempt took back."""
     if not session.redoable:
-        raise MelesError("There is nothing to redo in this session.")
+        raise NothingToRestore("There is nothing to redo in this session.")
     undone = session.redoable[-1]
     snapshots = [snapshot for snapshot in session.snapshots if snapshot.id in undone.snapshots]
     if undone.file:

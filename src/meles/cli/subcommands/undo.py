@@ -10,7 +10,7 @@ from meles.core.text import printable
 from meles.sessions.log import InUse
 from meles.sessions.session import Session
 from meles.sessions.store import find_session
-from meles.sessions.undo import is_changing_files, plan_redo, plan_undo
+from meles.sessions.undo import NothingToRestore, is_changing_files, plan_redo, plan_undo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,12 @@ def run(args: argparse.Namespace, how: str = "undo") -> int:
         session = Session.resume(places, find_session(places, args.id), save=not args.dry_run)
     except InUse:
         raise InUse(f"That session is open in another process. Use /{how} there.") from None
-    return asyncio.run(_restore(how, session, places, args))
+    try:
+        return asyncio.run(_restore(how, session, places, args))
+    except NothingToRestore as error:
+        if args.id:
+            raise
+        raise NothingToRestore(f"{error} For an earlier one, give its id from `meles sessions list`.") from None
 
 
 async def _restore(how: str, session: Session, places: Places, args: argparse.Namespace) -> int:
