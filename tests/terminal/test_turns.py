@@ -19,6 +19,23 @@ def test_a_turn_shows_its_calls_diff_todos_and_cost(meles, terminal):
     assert t.exit_code() == 0 and "meles -r " in t.text
 
 
+def test_the_cost_of_the_last_turn_outlasts_a_shell_line_but_not_the_session(terminal):
+    t = terminal("Heard.")
+    t.say("Hello", then="Heard.")
+    t.idle()
+    t.say("!echo $((6*7))", then="  42")
+    t.idle()
+    t.say("/cost", then="Last turn")
+    t.idle()
+    [last_turn] = re.findall(r"Last turn +(\$.+ out)", t.text)
+    assert re.findall(r"Session +(\$.+ out)", t.text) == [last_turn]
+
+    t.say("/clear", then="This is a new session.")
+    t.say("/cost", then=" 0 tokens in")
+    t.idle()
+    assert re.findall(r"Last turn +(\$.+ out)", t.text)[-1].endswith(" 0 tokens in, 0 out")
+
+
 def test_long_text_is_printed_once_through_a_resize(terminal):
     lines = [f"line-{number}-end" for number in range(300)]
     t = terminal(Reply("\n".join(lines).replace("\n", " \n"), delay=0.003))

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from meles.config.layers import LOCAL_FILE, Config, save_locally
 from meles.core.events import Emit, ignore
-from meles.core.messages import Block, Denial, Json
+from meles.core.messages import Block, Denial, Json, Usage
 from meles.core.places import Places
 from meles.core.text import well_formed
 from meles.engine.changes import Changes
@@ -188,6 +188,7 @@ class Harness:
         self.shell.carried = Carried()
         self.prompt.forget_git()
         self.hooks.forget_documents()
+        self.meter.last_model_turn = Usage()
         self.unsent_request = None
 
     @asynccontextmanager

@@ -34,6 +34,7 @@ class Meter:
         self.cap = cap
         self.total = Usage()  # since the meter was made
         self.turn = Usage()
+        self.last_model_turn = Usage()  # unlike `turn`, it stays through a turn that asks no model, such as `!ls`
         self.steps = 0
         self.turn_by_model: dict[str, Usage] = {}
         self.model_seconds = 0.0  # of this turn
@@ -56,6 +57,7 @@ class Meter:
         """Count usage that is in the session's log already."""
         self.total += usage
         self.turn += usage
+        self.last_model_turn = self.turn
         self.turn_by_model[model] = self.turn_by_model.get(model, Usage()) + usage
         if self._within:
             self._within.add_and_record(usage, model)

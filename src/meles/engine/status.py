@@ -71,7 +71,7 @@ def read_status(harness: Harness) -> Status:
         todos=harness.session.todos,
         jobs=[Job(number, job.text, job.status is None, describe_status(job)) for number, job in shell.jobs.items()],
         session_usage=harness.session.usage,
-        turn_usage=harness.meter.turn,
+        turn_usage=harness.meter.last_model_turn,
         run_usage=harness.meter.total,
         budget=harness.meter.cap,
     )
