@@ -173,7 +173,14 @@ def test_a_redirect_is_checked_against_the_rules(meles, site, rules, expected):
         assert site.asked == ["/", "/next"]
 
 
-@pytest.mark.parametrize("to, expected", [("/", "more than 10 times"), ("file:///notes.txt", "must start with http")])
+@pytest.mark.parametrize(
+    "to, expected",
+    [
+        ("/", "more than 10 times"),
+        ("file:///notes.txt", "must start with http"),
+        ("/café", "Location header is missing or not ASCII"),
+    ],
+)
 def test_bad_redirects(meles, site, to, expected):
     site.redirect("/", to)
     assert expected in fetch(meles, site.url).text

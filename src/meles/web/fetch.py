@@ -85,8 +85,10 @@ async def _get_from(url: str, address: str | None, connect_seconds: float) -> Pa
 async def _read_page(url: str, response: Response) -> Page:
     page = Page(url, response.status)
     headers = read_headers(response)
-    location = headers.get("location")
-    if location and response.status in REDIRECT_STATUSES:
+    if response.status in REDIRECT_STATUSES:
+        location = headers.get("location")
+        if not location:
+            raise ToolError(f"{url} redirects, but its Location header is missing or not ASCII. Try curl with Bash.")
         page.redirect = urljoin(url, location)
         return page
 
