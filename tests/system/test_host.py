@@ -4,10 +4,12 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 
 import pytest
+from support import alive, wait_for, written_pid
 
 from meles.core.errors import MelesError, UsageError
 from meles.system import apps, checks, commands, host, log_files, queries
@@ -131,3 +133,21 @@ def test_an_app_that_does_not_stay_up_gives_way_to_the_earlier_one(meles, machin
     file.write_text("[Unit]\n")
     with pytest.raises(MelesError, match="leaves it alone"):
         asyncio.run(apps.remove(machine.places, meles.env, "test", "web", True))
+
+
+@pytest.mark.parametrize("loop_passes", range(10))
+def test_an_interrupt_that_comes_as_a_program_ends_is_kept(meles, loop_passes):
+    async def interrupt_as_it_ends():
+        task = asyncio.create_task(
+            commands.run_shell("echo $$ >pid; exec sleep 30", meles.env, cwd=meles.work, timeout=30)
+        )
+        pid = await asyncio.to_thread(written_pid, meles.work / "pid")
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: not alive(pid))  # this blocks the loop, which has yet to hear of it
+        for _ in range(loop_passes):
+            await asyncio.sleep(0)
+        was_running = task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled() == was_running
+
+    asyncio.run(interrupt_as_it_ends())

@@ -80,7 +80,8 @@ async def _git(arguments: list[str], folder: Path, places: Places, *, failure: s
     processes = Processes()
     try:
         git = await processes.start(["git", *arguments], env=env, cwd=folder, stderr=subprocess.PIPE)
-        _, stderr = await asyncio.wait_for(git.communicate(), GIT_SECONDS)
+        async with asyncio.timeout(GIT_SECONDS):
+            _, stderr = await git.communicate()
     except TimeoutError:
         raise MelesError(f"{failure}: it took over {GIT_SECONDS} s.") from None
     finally:

@@ -90,7 +90,8 @@ async def _check_unit(name: str, env: Mapping[str, str]) -> None:
 
 async def _check_server(spec: str, env: Mapping[str, str]) -> None:
     try:
-        await asyncio.wait_for(_probe(spec, env), NETWORK_SECONDS)
+        async with asyncio.timeout(NETWORK_SECONDS):
+            await _probe(spec, env)
     except TimeoutError:
         raise _CheckFailed(f"no answer in {NETWORK_SECONDS} s") from None
     except ConnectionRefusedError:

@@ -99,7 +99,8 @@ async def run_program(
             child = await processes.start(argv, env=env, cwd=cwd, stdout=pipe.write_end, stderr=pipe.write_end)
         finally:
             os.close(pipe.write_end)
-        exit_code = await asyncio.wait_for(child.wait(), timeout)
+        async with asyncio.timeout(timeout):
+            exit_code = await child.wait()
         outcome = f"exit code {exit_code}"
         pipe.read_available()
         if leave_daemons:

@@ -153,7 +153,8 @@ async def services(places: Places, match: str = "", user: bool = False) -> list[
 
 async def disks(match: str = "") -> list[Disk]:
     try:
-        mounted = await asyncio.wait_for(asyncio.to_thread(_measure_disks), DISK_SECONDS)
+        async with asyncio.timeout(DISK_SECONDS):
+            mounted = await asyncio.to_thread(_measure_disks)
     except TimeoutError:
         raise MelesError("A disk does not answer. Look for a mount that hangs.") from None
     return [disk for disk in mounted if _matches(match, f"{disk.mount} {disk.device}")]

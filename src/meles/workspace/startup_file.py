@@ -120,7 +120,8 @@ class StartupFile:
                 process = await processes.start(
                     [*shell, "-i", "-c", script], env=self._env, cwd=self._path.parent, pass_fds=[report.fileno()]
                 )
-                await asyncio.wait_for(process.wait(), TIME_LIMIT_SECONDS)
+                async with asyncio.timeout(TIME_LIMIT_SECONDS):
+                    await process.wait()
             finally:
                 await processes.close()
             report.seek(0)

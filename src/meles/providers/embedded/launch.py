@@ -46,7 +46,8 @@ async def run_step(
         child.stdin.close()
         server = await _read_reports(child.stdout, emit)
         if server is None:
-            exit_code = await asyncio.wait_for(child.wait(), SILENCE_SECONDS)
+            async with asyncio.timeout(SILENCE_SECONDS):
+                exit_code = await child.wait()
             if exit_code != 0:
                 raise MelesError(f"{failed}: {_explain_exit(exit_code, log)}\nThe log is {log}.")
         return server
@@ -60,7 +61,7 @@ async def run_step(
 
 async def _read_reports(stdout: asyncio.StreamReader, emit: Callable[[Notice | Progress], None]) -> Server | None:
     """Emit the child's notices and progress until it reports a server or an error, or closes its output."""
-    while line := await asyncio.wait_for(stdout.readline(), SILENCE_SECONDS):
+    while line := await _next_line(stdout):
         report = msgspec.json.decode(line, type=Report)
         if report.error:
             if report.is_usage_error:
@@ -73,6 +74,11 @@ async def _read_reports(stdout: asyncio.StreamReader, emit: Callable[[Notice | P
         elif report.progress:
             emit(report.progress)
     return None
+
+
+async def _next_line(stdout: asyncio.StreamReader) -> bytes:
+    async with asyncio.timeout(SILENCE_SECONDS):
+        return await stdout.readline()
 
 
 def _explain_exit(exit_code: int, log: Path) -> str:
